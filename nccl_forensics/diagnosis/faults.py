@@ -1,0 +1,69 @@
+"""What each kind of fault means."""
+
+from typing import NamedTuple
+
+from ..events import Fault
+
+MACHINE, OWN, LINK, JOINING = range(4)
+"""Tiers, most decisive first. A link's error may only echo a peer's own, and a failed start may echo either."""
+
+
+class Meaning(NamedTuple):
+    cause: str
+    tier: int
+    what: str
+    """Completes "rank 3 ..."."""
+    action: str
+    names_speaker: bool = True
+    certain: bool = True
+
+
+_SETUP = "fix_setup"
+MEANINGS = {
+    "gpu_out_of_memory": Meaning("gpu_out_of_memory", OWN, "ran out of GPU memory", "fix_code"),
+    "cuda_error": Meaning("cuda_error", OWN, "hit a CUDA error", "fix_code"),
+    "invalid_device": Meaning("device_assignment", OWN, "asked for a GPU that its node does not have", _SETUP),
+    "duplicate_gpu": Meaning("device_assignment", OWN, "found two ranks on one GPU", _SETUP, False),
+    "gpu_failed": Meaning("gpu_hardware", MACHINE, "lost a GPU to a hardware error", "exclude_and_retry"),
+    "xid": Meaning("gpu_hardware", MACHINE, "lost a GPU to a hardware error", "exclude_and_retry"),
+    "switch_failed": Meaning("gpu_hardware", MACHINE, "lost an NVSwitch", "exclude_and_retry"),
+    "peer_gpu_failed": Meaning("gpu_hardware", LINK, "could not reach a peer GPU over NVLink", "retry", False, False),
+    "oom_killer": Meaning("host_out_of_memory", MACHINE, "was killed because its host ran out of memory", _SETUP),
+    "host_out_of_memory": Meaning("host_out_of_memory", MACHINE, "ran out of host memory", _SETUP),
+    "node_lost": Meaning("node_failure", MACHINE, "lost a whole node", "exclude_and_retry", False),
+    "native_crash": Meaning("process_crash", OWN, "had a process die of a fatal signal", "collect_more", True, False),
+    "unreachable": Meaning("process_crash", LINK, "no longer answers NCCL", "collect_more", True, False),
+    "unreduced_gradients": Meaning("divergent_graph", OWN, "left some parameters out of a backward pass", "fix_code"),
+    "module_order_differs": Meaning("divergent_graph", OWN, "found that ranks run different modules", "fix_code", False),
+    "parameter_differs": Meaning("shape_mismatch", OWN, "built a model that differs from rank 0's", "fix_code"),
+    "models_differ": Meaning("shape_mismatch", LINK, "found that the ranks' models differ", "fix_code", False, False),
+    "shapes_differ": Meaning("shape_mismatch", OWN, "found different shapes in one collective", "fix_code", False),
+    "shared_memory_full": Meaning("transport_setup", OWN, "found /dev/shm too small for NCCL", _SETUP, False),
+    "loader_shared_memory": Meaning("transport_setup", MACHINE, "found /dev/shm too small for its data loader", _SETUP, False, False),
+    "memory_not_pinned": Meaning("transport_setup", OWN, "could not register memory with the network card", _SETUP, False),
+    "no_interface": Meaning("transport_setup", OWN, "found no network interface for NCCL", _SETUP, False),
+    "transport_unusable": Meaning("transport_setup", LINK, "could not set up NCCL's transport", _SETUP, False),
+    "connect_failed": Meaning("transport_setup", LINK, "could not connect to a peer", _SETUP, False, False),
+    "gloo_unreachable": Meaning("transport_setup", LINK, "could not connect to its Gloo peers", _SETUP, False, False),
+    "ib_completion": Meaning("network_fault", LINK, "saw an InfiniBand transfer fail", "retry", False, False),
+    "link_failed": Meaning("network_fault", LINK, "saw an EFA or libfabric transfer fail", "retry", False, False),
+    "port_failed": Meaning("network_fault", OWN, "lost an InfiniBand port", "exclude_and_retry", False),
+    "port_in_use": Meaning("rendezvous_failure", OWN, "could not start, because the master port is in use", _SETUP, False),
+    "not_all_joined": Meaning("rendezvous_failure", JOINING, "never started, because not all ranks joined", _SETUP, False),
+    "awaiting_peers": Meaning("rendezvous_failure", JOINING, "never got past waiting for its ranks", _SETUP, False, False),
+    "rendezvous_failed": Meaning("rendezvous_failure", JOINING, "never started, because the rendezvous failed", _SETUP, False),
+    "bootstrap_conflict": Meaning("rendezvous_failure", OWN, "has ranks that disagree on their number", _SETUP, False),
+}  # fmt: skip
+
+_HARDWARE_XIDS = {48, 62, 64, 74, 79, 94, 95, 109, 119, 120, 140, *range(144, 151)}
+_APPLICATION_XIDS = {13, 31, 43}
+_LOCAL_PROTECTION_ERROR = 4
+
+
+def meaning_of(fault: Fault) -> Meaning | None:
+    if fault.kind == "xid" and fault.code not in _HARDWARE_XIDS:
+        # The other Xids are health notices, or follow a kill.
+        return MEANINGS["cuda_error"]._replace(tier=LINK, certain=False) if fault.code in _APPLICATION_XIDS else None
+    if fault.kind == "ib_completion" and fault.code == _LOCAL_PROTECTION_ERROR:
+        return MEANINGS["transport_unusable"]._replace(what="cannot use GPUDirect RDMA, as when PCIe ACS is on")
+    return MEANINGS[fault.kind]

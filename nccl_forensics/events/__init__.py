@@ -1,0 +1,36 @@
+"""Frozen, typed events, each with its origin. This stage imports no other."""
+
+from .kinds import (
+    Absentees,
+    Communicator,
+    Desync,
+    Dump,
+    DumpedGroup,
+    DumpSignal,
+    Echo,
+    Entry,
+    Event,
+    Exit,
+    Fault,
+    Fingerprint,
+    Frame,
+    Identity,
+    Issued,
+    Kill,
+    Launches,
+    NcclCall,
+    Notice,
+    Piece,
+    Progress,
+    Stack,
+    Stopped,
+    StuckWork,
+    WorkStatus,
+)
+from .origin import NOBODY, Origin, Speaker, from_clock, to_clock
+
+__all__ = [
+    "NOBODY", "Absentees", "Communicator", "Desync", "Dump", "DumpSignal", "DumpedGroup", "Echo", "Entry", "Event",
+    "Exit", "Fault", "Fingerprint", "Frame", "Identity", "Issued", "Kill", "Launches", "NcclCall", "Notice", "Origin",
+    "Piece", "Progress", "Speaker", "Stack", "Stopped", "StuckWork", "WorkStatus", "from_clock", "to_clock",
+]  # fmt: skip

@@ -1,0 +1,307 @@
+"""The events. A grammar terminal fills the field of the same name, and its annotation gives the type."""
+
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+from .origin import Origin, Speaker
+
+
+class Frame(NamedTuple):
+    file: str
+    line: int
+    function: str
+    source: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    origin: Origin
+    speaker: Speaker
+    is_failure: ClassVar[bool] = False
+
+
+@dataclass(frozen=True, slots=True)
+class StuckWork(Event):
+    """A work item that timed out, or that an NCCL error ended."""
+
+    op: str
+    seq_num: int | None = None
+    numel_in: int | None = None
+    numel_out: int | None = None
+    timeout_ms: int | None = None
+    ran_ms: int | None = None
+    timed_out: bool = True
+    is_failure = True
+
+
+@dataclass(frozen=True, slots=True)
+class WorkStatus(Event):
+    seq_num: int
+    last_enqueued: int
+    last_completed: int
+    last_started: int | None = None
+    is_failure = True
+
+
+@dataclass(frozen=True, slots=True)
+class DumpSignal(Event):
+    """The counters are always the default group's, whichever group hung."""
+
+    last_enqueued: int | None = None
+    last_completed: int | None = None
+    from_rank: int | None = None
+    """Who raised the alarm. That rank timed out, so it is a victim."""
+    own_alarm: bool = False
+    is_failure = True
+
+
+@dataclass(frozen=True, slots=True)
+class Desync(Event):
+    """One row of a desync report. The ranks are group ranks."""
+
+    ranks: tuple[int, ...]
+    joined: bool
+    seq_num: int = 0
+    is_failure = True
+
+
+@dataclass(frozen=True, slots=True)
+class Fingerprint(Event):
+    """A collective as TORCH_DISTRIBUTED_DEBUG=DETAIL describes it: the speaker's, or in a mismatch its peer's."""
+
+    op: str
+    group_rank: int | None = None
+    calls_before: int | None = None
+    shape: tuple[int, ...] | None = None
+    dtype: str | None = None
+    of_peer: bool = False
+    mismatch: bool = True
+    is_failure = True
+
+
+@dataclass(frozen=True, slots=True)
+class Issued(Event):
+    """DETAIL's line for a collective that is about to run."""
+
+    op: str
+    calls_before: int | None = None
+    shape: tuple[int, ...] | None = None
+    dtype: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Absentees(Event):
+    """Group ranks that a monitored barrier waited for in vain."""
+
+    ranks: tuple[int, ...]
+    timeout_ms: int | None = None
+    is_failure = True
+
+
+@dataclass(frozen=True, slots=True)
+class Echo(Event):
+    """A rank's report that it lost a peer, or gave up waiting. The speaker is a victim."""
+
+    kind: str
+    group_rank: int | None = None
+    timeout_ms: int | None = None
+    direction: str | None = None
+    peer: str | None = None
+    is_failure = True
+
+
+@dataclass(frozen=True, slots=True)
+class Fault(Event):
+    """An error that can be a cause in its own right."""
+
+    kind: str
+    group_rank: int | None = None
+    rank: int | None = None
+    host: str | None = None
+    pid: int | None = None
+    peer: str | None = None
+    code: int | None = None
+    bus_id: str | None = None
+    joined: int | None = None
+    world_size: int | None = None
+    is_failure = True
+
+
+@dataclass(frozen=True, slots=True)
+class Notice(Event):
+    """A line that is no failure but bears on one."""
+
+    kind: str
+    version: str | None = None
+    peer: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Identity(Event):
+    """A line that ties ranks, processes and hosts together, or gives the size of the job."""
+
+    kind: str
+    rank: int | None = None
+    local_rank: int | None = None
+    host: str | None = None
+    pid: int | None = None
+    address: str | None = None
+    world_size: int | None = None
+    group_size: int | None = None
+    host_ranks: str | None = None
+    """DeepSpeed's table, as printed: "'gpu07': [0, 1], 'gpu08': [2, 3]"."""
+
+
+@dataclass(frozen=True, slots=True)
+class Communicator(Event):
+    comm: str
+    comm_rank: int
+    nranks: int
+    stage: str | None = None
+    device: int | None = None
+    gpu: int | None = None
+    bus_id: str | None = None
+    comm_id: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class NcclCall(Event):
+    """A COLL line: the CPU made this call. Without `nranks` the line was torn."""
+
+    op: str
+    count: int | None = None
+    datatype: int | None = None
+    comm: str | None = None
+    nranks: int | None = None
+    stands_for: int = 1
+    """This call and those before it that were counted but not kept."""
+
+
+@dataclass(frozen=True, slots=True)
+class Launches(Event):
+    """One row of an `ncclras` report: how far some ranks of a communicator have got."""
+
+    count: int = 0
+    members: int = 1
+    comm_rank: int | None = None
+    pid: int | None = None
+    host: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Exit(Event):
+    """A launcher's word on how a process ended. A negative code is a signal."""
+
+    launcher: str
+    exit_code: int | None = None
+    signal: str | None = None
+    rank: int | None = None
+    local_rank: int | None = None
+    task_list: str | None = None
+    host: str | None = None
+    pid: int | None = None
+    root_cause: bool = False
+    is_failure = True
+
+
+@dataclass(frozen=True, slots=True)
+class Stopped(Event):
+    """The launcher signalled this worker, so it was still alive."""
+
+    pid: int
+    forced: bool = False
+    is_failure = True
+
+
+@dataclass(frozen=True, slots=True)
+class Kill(Event):
+    """The job was told to end from outside."""
+
+    kind: str
+    signal: str | None = None
+    is_failure = True
+
+
+@dataclass(frozen=True, slots=True)
+class Stack(Event):
+    """Python frames, outermost first.
+
+    `kind` is "exception", "collective" (the call that timed out), "sample" (a live process) or "crash".
+    """
+
+    kind: str
+    frames: tuple[Frame, ...] = ()
+    exception: str | None = None
+    message: str = ""
+    whole: bool = True
+    """False if the header is missing or other tracebacks were mixed into it."""
+    chained: bool = False
+    """True if it was raised while the stream's previous exception was handled."""
+    moved: bool | None = None
+    """Whether a live process got anywhere between two samples."""
+    is_failure = True
+
+
+@dataclass(frozen=True, slots=True)
+class Progress(Event):
+    """What a line of ordinary output says the program was doing."""
+
+    step: int | None = None
+    total: int | None = None
+    epoch: int | None = None
+    activity: str | None = None
+    elapsed_s: int | None = None
+    is_bar: bool = False
+    ends_file: bool = False
+
+
+class Entry(NamedTuple):
+    """One flight-recorder entry."""
+
+    group: str
+    seq_num: int
+    op: str
+    shape: tuple[int, ...] | None
+    dtype: str | None
+    pending: bool | None
+    """None if the backend does not say, as on Gloo."""
+    frames: tuple[Frame, ...]
+    peer: int | None = None
+    """The group rank at the other end of a send or receive."""
+    created_s: float | None = None
+    timeout_ms: int | None = None
+
+
+class DumpedGroup(NamedTuple):
+    name: str
+    desc: str | None
+    ranks: str | None
+    """As dumped, "[0, 1]": a string costs less than a list of 100,000 ranks in each of 100,000 dumps."""
+    group_id: int | None
+    last_enqueued: int | None
+    last_completed: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class Dump(Event):
+    """One rank's flight recorder: its groups, and the newest entries, oldest first."""
+
+    groups: tuple[DumpedGroup, ...]
+    entries: tuple[Entry, ...]
+    omitted: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Piece(Event):
+    """One line of a multi-line record. The assembler joins these, and none leaves the parsing stage."""
+
+    kind: str
+    file: str | None = None
+    line_number: int | None = None
+    function: str | None = None
+    signal: str | None = None
+    rank: int | None = None
+    local_rank: int | None = None
+    host: str | None = None
+    pid: int | None = None
+    exit_code: int | None = None

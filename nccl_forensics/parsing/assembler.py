@@ -1,0 +1,304 @@
+"""Joining the lines of multi-line records. This is the only state machine in the parsing stage."""
+
+import functools
+import re
+from dataclasses import dataclass, field, replace
+
+from ..events import NOBODY, Desync, Echo, Event, Exit, Fault, Frame, Origin, Piece, Speaker, Stack, StuckWork
+from .lines import LineReader, Record
+from .prefixes import overlay, read_lead
+from .shapes import DIGITS, Budget, parse_unanchored
+
+_PATIENCE = 120
+"""How many lines of other streams an open record outlasts."""
+_MAX_FRAMES = 400
+_MAX_OPEN = 4096
+_CONTINUATION_LINES = 4
+_UNDERLINE = re.compile(rb"[\^~ ]*")
+
+
+@dataclass
+class _Open:
+    """A stack that is still being read. `kind` is the Stack's, and `style` says whose layout it has."""
+
+    kind: str
+    style: str
+    origin: Origin
+    speaker: Speaker
+    prefix: bytes
+    last_line: int
+    frames: list[Frame] = field(default_factory=list)
+    whole: bool = True
+    wanted: bool = True
+    chained: bool = False
+    wants_source: bool = False
+    signal: str | None = None
+
+    def close(self) -> Stack:
+        frames = self.frames[-_MAX_FRAMES:] if self.style == "traceback" else self.frames[:_MAX_FRAMES][::-1]
+        return Stack(self.origin, self.speaker, self.kind, _shared(tuple(frames)), self.signal, whole=self.whole)
+
+
+@functools.lru_cache(4096)
+def _shared(frames: tuple[Frame, ...]) -> tuple[Frame, ...]:
+    return frames
+
+
+class Assembler:
+    def __init__(self, file: str, budget: Budget) -> None:
+        self._file, self._budget = file, budget
+        self._open: dict[tuple[object, ...], list[_Open]] = {}
+        self._prefixes: dict[bytes, None] = {}
+        self._newest: _Open | None = None
+        self._out: list[Event] = []
+        self._summary: dict[tuple[object, ...], dict[str, object]] = {}
+        self._heir: dict[tuple[object, ...], Speaker] = {}
+        """Whose traceback comes next on a stream, when a launcher quotes it."""
+        self._pending: dict[tuple[object, ...], tuple[str, int, str | None]] = {}
+        """A line that colours the record after it, with its number."""
+        self._continued: Event | None = None
+        self.is_open = False
+
+    def feed(self, line: bytes, number: int, records: list[Record]) -> list[Event] | None:
+        """The events that this line completes, or None if the line is ordinary output."""
+        self._out = out = []
+        piece = records[0] if records and isinstance(records[0].event, Piece) else None
+        frame_line = piece and isinstance(piece.event, Piece) and piece.event.kind != "bare_exception"
+        claimed = self.is_open and not frame_line and self._continue(line, number, bool(records))
+        for event, start in records:
+            if not isinstance(event, Piece):
+                out.append(self._attribute(event, number))
+            elif not claimed or event.kind != "bare_exception":
+                self._piece(event, line, start, number)
+        if self.is_open and number % 32 == 0:
+            self._close_stale(number)
+        return out if records or claimed or out else None
+
+    def finish(self) -> list[Event]:
+        self._out = []
+        self._close_stale(None)
+        return self._out
+
+    def take_frames(self, body: bytes, prefix: bytes) -> int:
+        """Give the traceback that was just opened all its frames. Returns the number of lines."""
+        frames, lines = _parse_frames(body.replace(prefix, b"") if prefix else body)
+        assert self._newest
+        self._newest.frames += frames
+        self._newest.last_line += lines
+        return lines
+
+    def _attribute(self, event: Event, number: int) -> Event:
+        """Only the first line of a C++ message has a prefix, and a launcher's quotes have none."""
+        speaker = event.speaker
+        if speaker.rank is None and speaker.pid is None:
+            last = self._continued
+            reach = 3 * _CONTINUATION_LINES if isinstance(event, Desync) else _CONTINUATION_LINES
+            if last and isinstance(event, Fault | Echo | Desync) and number - (last.origin.line or 0) <= reach:
+                if speaker.group_rank is None and speaker[1:6] == last.speaker[1:6]:
+                    event = replace(event, speaker=last.speaker)
+            elif (heir := self._heir.get(speaker.stream)) and not isinstance(event, Exit):
+                event = replace(event, speaker=overlay(speaker, heir))
+        if isinstance(event, StuckWork) or (isinstance(event, Echo) and event.kind == "nccl_error"):
+            self._continued = event
+        elif isinstance(event, Exit):
+            self._heir.pop(speaker.stream, None)
+            if event.launcher == "spawn" and event.exit_code == 1:
+                self._heir[speaker.stream] = Speaker(local_rank=event.local_rank, role="spawn")
+        return event
+
+    def _piece(self, piece: Piece, line: bytes, start: int, number: int) -> None:
+        stream, kind = piece.speaker.stream, piece.kind
+        stacks = self._open.get(stream)
+        if kind == "traceback":
+            self._begin("exception", "traceback", piece, line[:start], number)
+        elif kind in ("frame", "faulthandler_frame"):
+            style = "traceback" if kind == "frame" else "faulthandler"
+            if not stacks or stacks[-1].style != style:
+                self._begin("exception" if kind == "frame" else "sample", style, piece, line[:start], number)
+                self._open[stream][-1].whole = False
+            stack = self._open[stream][-1]
+            stack.frames.append(Frame(piece.file or "<cell>", piece.line_number or 0, piece.function or "<module>"))
+            stack.last_line, stack.wants_source = number, kind == "frame"
+        elif kind == "bare_exception":
+            self._bare_exception(piece, line, start, number)
+        elif kind in ("chained", "survivable", "fatal_signal", "ras_missing"):
+            self._pending[stream] = kind, number, piece.signal
+            if kind == "fatal_signal":
+                self._out.append(Stack(piece.origin, piece.speaker, "crash", exception=piece.signal))
+        elif kind == "ras_member":
+            if self._follows(stream, "ras_missing", number, 12):
+                fault = Fault(piece.origin, piece.speaker, "unreachable", host=piece.host, pid=piece.pid)
+                self._out.append(fault)
+        elif kind == "faulthandler_thread":
+            stack = self._begin("sample", "faulthandler", piece, line[:start], number)
+            if self._follows(stream, "fatal_signal", number, 400):
+                stack.kind, stack.signal = "crash", self._pending[stream][2]
+        elif kind == "collective_stack":
+            # The frames that follow carry the line's wrappers, but not the rank.
+            lead, _ = read_lead(line[:start], self._budget)
+            wrapped = replace(piece, speaker=lead.wrappers)
+            prefix = line[: line.rfind(b"[rank", 0, start)] if piece.speaker.rank is not None else b""
+            self._begin("collective", "collective", wrapped, prefix, number).speaker = piece.speaker
+        elif kind == "py_spy":
+            stack = self._begin("sample", "py_spy", piece, line[:start], number)
+            stack.speaker, stack.wanted = piece.speaker._replace(pid=piece.pid), False
+        else:
+            self._summary_field(piece)
+
+    def _follows(self, stream: tuple[object, ...], kind: str, number: int, within: int) -> bool:
+        pending = self._pending.get(stream)
+        return bool(pending and pending[0] == kind and number - pending[1] <= within)
+
+    def _begin(self, kind: str, style: str, piece: Piece, prefix: bytes, number: int) -> _Open:
+        stream = piece.speaker.stream
+        if b"\r" in prefix or len(prefix) > 200:
+            prefix = prefix[prefix.rfind(b"[rank") :] if piece.speaker.rank is not None else b""
+        speaker = overlay(piece.speaker, self._heir[stream]) if stream in self._heir else piece.speaker
+        stack = _Open(kind, style, piece.origin, speaker, prefix.rstrip(), number)
+        stack.wanted = not self._follows(stream, "survivable", number, 2)
+        stack.chained = self._follows(stream, "chained", number, 4 + 4 * len(self._open))
+        if kind == "exception":
+            self._pending.pop(stream, None)
+        stacks = self._open.setdefault(stream, [])
+        if stacks and style == stacks[-1].style == "traceback" and piece.speaker.rank is None:
+            # Processes without prefixes interleave. The newest traceback gets the lines until its exception.
+            stacks[-1].whole = stack.whole = False
+        elif stacks:
+            self._emit(stacks.pop())
+        stacks.append(stack)
+        self._prefixes[stack.prefix.translate(DIGITS)] = None
+        self._newest, self.is_open = stack, True
+        if len(self._open) > _MAX_OPEN or len(stacks) > _MAX_OPEN:
+            self._close_stale(None)
+            return self._begin(kind, style, piece, prefix, number)
+        return stack
+
+    def _continue(self, line: bytes, number: int, has_records: bool) -> bool:
+        """Offer a line to the open record of its stream."""
+        shape = line[:256].translate(DIGITS)
+        prefix = max((each for each in self._prefixes if shape.startswith(each)), key=len, default=None)
+        if prefix is not None:
+            stream = read_lead(line[: len(prefix) + 1], self._budget)[0].speaker.stream if prefix else NOBODY.stream
+            rest = line[len(prefix) :]
+        if prefix is None or stream not in self._open:
+            # A header glued to other output has a prefix that its frames lack.
+            lead, _ = read_lead(line[:100], self._budget)
+            stream, rest = lead.speaker.stream, line[lead.end :]
+            if stream not in self._open:
+                return False
+        stack = self._open[stream][-1]
+        if stack.style == "traceback":
+            stack.wants_source &= not has_records
+            return self._continue_traceback(stack, stream, line, rest, number)
+        if self._continue_listing(stack, rest.strip(), line, number):
+            stack.last_line = number
+            return True
+        if stack.frames or number - stack.last_line > _CONTINUATION_LINES:
+            self._end(stream)
+        return False
+
+    def _continue_traceback(
+        self, stack: _Open, stream: tuple[object, ...], line: bytes, rest: bytes, number: int
+    ) -> bool:
+        text = rest.strip()
+        if stack.frames and (fields := parse_unanchored("exception", text[:120]) if text[:1].isalpha() else None):
+            after = text[len(fields["exception"]) :]
+            if not after or after.startswith(b":"):
+                self._end(stream, _exception(self._file, line, number, stack.origin.clock, fields["exception"], after))
+                return True
+        if stack.wants_source and text and not _UNDERLINE.fullmatch(text):
+            stack.frames[-1] = stack.frames[-1]._replace(source=text[:200].decode(errors="replace"))
+        elif not rest.startswith(b"  ") and not _UNDERLINE.fullmatch(text):
+            return False
+        stack.wants_source, stack.last_line = False, number
+        return True
+
+    def _continue_listing(self, stack: _Open, text: bytes, line: bytes, number: int) -> bool:
+        if stack.style == "faulthandler":
+            return False
+        if stack.style == "py_spy" and parse_unanchored("py_spy_thread", text) is not None:
+            if stack.frames:
+                self._emit(stack)
+            stack.frames, stack.wanted = [], True
+            stack.origin = Origin(self._file, number, line[:200].decode(errors="replace"))
+            return True
+        if fields := parse_unanchored(f"{stack.style}_frame", text):
+            stack.frames.append(Frame(fields["file"], int(fields["line_number"]), fields["function"]))
+            return True
+        # py-spy mixes in native frames and local variables, all indented.
+        return stack.style == "py_spy" and (not text or b"    " in line)
+
+    def _bare_exception(self, piece: Piece, line: bytes, start: int, number: int) -> None:
+        lead, _ = read_lead(line[:start], self._budget)
+        fields = parse_unanchored("exception", line[start : start + 120])
+        if fields and not line[lead.end : start].strip(b" `"):
+            after = line[start + len(fields["exception"]) :]
+            origin, name, message = _exception(self._file, line, number, piece.origin.clock, fields["exception"], after)
+            speaker = overlay(piece.speaker, self._heir.get(piece.speaker.stream, NOBODY))
+            self._out.append(Stack(origin, speaker, "exception", (), name, message, whole=False))
+
+    def _summary_field(self, piece: Piece) -> None:
+        stream = piece.speaker.stream
+        self._heir.pop(stream, None)
+        fields = self._summary.setdefault(stream, {})
+        if piece.kind == "summary_root_cause":
+            fields["root_cause"] = True
+        elif piece.kind == "summary_host":
+            fields["host"] = piece.host
+        elif piece.kind == "summary_rank":
+            fields.update(rank=piece.rank, local_rank=piece.local_rank)
+        else:
+            exit = Exit(piece.origin, piece.speaker, "summary", piece.exit_code, pid=piece.pid, **fields)  # type: ignore[arg-type]
+            self._out.append(exit)
+            self._heir[stream] = Speaker(rank=exit.rank, role="summary")
+            del self._summary[stream]
+
+    def _emit(self, stack: _Open) -> None:
+        if stack.wanted and stack.frames:
+            self._out.append(stack.close())
+
+    def _end(self, stream: tuple[object, ...], exception: tuple[Origin, str, str] | None = None) -> None:
+        stack = self._open[stream].pop()
+        if exception and stack.wanted:
+            origin, name, message = exception
+            frames = _shared(tuple(stack.frames[-_MAX_FRAMES:]))
+            self._out.append(Stack(origin, stack.speaker, "exception", frames, name, message, stack.whole, stack.chained))
+        else:
+            self._emit(stack)
+        if not self._open[stream]:
+            del self._open[stream]
+        if not self._open:
+            self._prefixes.clear()
+            self.is_open = False
+
+    def _close_stale(self, number: int | None) -> None:
+        patience = _PATIENCE + 4 * len(self._open)
+        for stream, stacks in list(self._open.items()):
+            while stacks and (number is None or number - stacks[-1].last_line > patience):
+                self._end(stream)
+
+
+def _exception(
+    file: str, line: bytes, number: int, clock: int | None, name: str, after: bytes
+) -> tuple[Origin, str, str]:
+    text = line[:480].decode(errors="replace")
+    message = after[1:300].strip().decode(errors="replace")
+    return Origin(file, number, text, clock, max(0, text.find(name))), name, message
+
+
+@functools.lru_cache(1024)
+def _parse_frames(body: bytes) -> tuple[tuple[Frame, ...], int]:
+    reader = LineReader("", Budget())
+    frames: list[Frame] = []
+    lines = body.split(b"\n")[:-1]
+    wants_source = False
+    for line in lines[-4 * _MAX_FRAMES :]:
+        records = reader.read(line, 0)
+        piece = records[0].event if records else None
+        if isinstance(piece, Piece) and piece.kind == "frame":
+            frames.append(Frame(piece.file or "<cell>", piece.line_number or 0, piece.function or "<module>"))
+            wants_source = True
+        elif wants_source:
+            frames[-1] = frames[-1]._replace(source=line.strip()[:200].decode(errors="replace"))
+            wants_source = False
+    return tuple(frames), len(lines)

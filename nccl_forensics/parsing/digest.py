@@ -1,0 +1,147 @@
+"""One small, picklable digest per file: the seam between reading files and reasoning about them."""
+
+import itertools
+from collections import Counter, deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from ..events import Echo, Event, Fault, Issued, Kill, NcclCall, Notice, Progress, Stack
+from ..reading import Block, Input, InputError, Skipped, Source, open_input, read_blocks
+from .dense import TAIL
+from .documents import read_document
+from .scanner import Scanner
+
+_REPEATS_KEPT = 400
+
+
+@dataclass
+class Digest:
+    file: str
+    events: list[Event] = field(default_factory=list)
+    """In file order."""
+    omitted: int = 0
+    """Events that were counted and not kept."""
+    size: int = 0
+    not_understood: int = 0
+    not_understood_lines: list[int] = field(default_factory=list)
+    has_gaps: bool = False
+    """Runs of NUL bytes show that processes overwrote one another."""
+    ends_mid_line: bool = False
+    cut_short: str | None = None
+    """Why part of the file was not read."""
+    skipped: str | None = None
+    """Why none of it was."""
+
+
+def digest_input(item: Input) -> list[Digest]:
+    digests = []
+    for digest, events in _read(item, everything=False):
+        keeper = _Keeper()
+        for event in events:
+            keeper.add(event)
+        digest.events, digest.omitted = keeper.kept(), keeper.omitted
+        digests.append(digest)
+    return digests
+
+
+def stream_events(item: Input, digests: list[Digest]) -> Iterator[Event]:
+    """Every event, none held back. Each file's digest, without events, is added to `digests`."""
+    for digest, events in _read(item, everything=True):
+        digests.append(digest)
+        yield from events
+
+
+def _read(item: Input, everything: bool) -> Iterator[tuple[Digest, Iterator[Event]]]:
+    sources = open_input(item)
+    while True:
+        try:
+            source = next(sources, None)
+        except InputError:
+            raise
+        except Exception as error:  # each archive and compression library has errors of its own
+            source = Skipped(item.name, _reason(error))
+        if source is None:
+            return
+        if isinstance(source, Skipped):
+            yield Digest(source.file, skipped=source.reason), iter(())
+        else:
+            digest = Digest(source.name)
+            yield digest, _events(source, digest, everything)
+
+
+def _events(source: Source, digest: Digest, everything: bool) -> Iterator[Event]:
+    scanner = Scanner(source.name, every_call=everything)
+    blocks = _guarded(source, digest)
+    first = next(blocks, None)
+    if first is None:
+        digest.skipped, digest.cut_short = digest.cut_short, None
+    elif first.kind == "binary":
+        digest.skipped = "binary, or text that is not UTF-8"
+    elif first.kind != "text":
+        try:
+            yield from read_document(source.name, first, everything)
+        except Exception as error:  # a damaged document can be wrong in any field
+            digest.skipped = f"not a readable dump: {_reason(error)}"
+    else:
+        yield from scanner.scan(itertools.chain([first], blocks))
+        digest.not_understood, digest.not_understood_lines = scanner.not_understood, scanner.not_understood_lines
+        digest.has_gaps = scanner.has_gaps
+        if scanner.budget.refused:
+            digest.cut_short = f"too many different lines; {scanner.budget.refused:,} messages were not parsed"
+
+
+def _guarded(source: Source, digest: Digest) -> Iterator[Block]:
+    try:
+        for block in read_blocks(source):
+            digest.size += len(block.data)
+            digest.ends_mid_line = block.data[-1:] not in (b"", b"\n")
+            yield block
+    except InputError:
+        raise
+    except Exception as error:  # as above; what was read until then still counts
+        digest.cut_short = _reason(error)
+
+
+def _reason(error: Exception) -> str:
+    return (getattr(error, "strerror", None) or str(error) or type(error).__name__)[:120]
+
+
+class _Keeper:
+    """Keeps every event but those that can repeat without end. Of those it keeps the first and the last."""
+
+    def __init__(self) -> None:
+        self._events: list[Event] = []
+        self._seen: Counter[object] = Counter()
+        self._tails: dict[object, deque[Event]] = {}
+        self.omitted = 0
+
+    def add(self, event: Event) -> None:
+        key: object
+        if isinstance(event, NcclCall):
+            key = event.speaker.host, event.speaker.pid, event.comm, event.op in ("Send", "Recv")
+            self.omitted += event.stands_for - 1
+            self._add_to_tail(key, event, TAIL)
+        elif isinstance(event, Issued):
+            self._add_to_tail((Issued, event.speaker), event, _REPEATS_KEPT // 8)
+        elif isinstance(event, Fault | Echo | Notice | Stack | Kill | Progress):
+            key = getattr(event, "kind", None), event.speaker, getattr(event, "group_rank", None)
+            self._seen[key] += 1
+            if self._seen[key] <= _REPEATS_KEPT:
+                self._events.append(event)
+            else:
+                self._add_to_tail(key, event, _REPEATS_KEPT)
+        else:
+            self._events.append(event)
+
+    def _add_to_tail(self, key: object, event: Event, length: int) -> None:
+        tail = self._tails.setdefault(key, deque())
+        tail.append(event)
+        if len(tail) > length:
+            self.omitted += 1
+            dropped = tail.popleft()
+            if isinstance(dropped, NcclCall) and isinstance(oldest := tail[0], NcclCall):
+                tail[0] = replace(oldest, stands_for=oldest.stands_for + dropped.stands_for)
+
+    def kept(self) -> list[Event]:
+        events = [*self._events, *itertools.chain.from_iterable(self._tails.values())]
+        return sorted(events, key=lambda event: event.origin.line or 0)

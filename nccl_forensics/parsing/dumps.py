@@ -1,0 +1,130 @@
+"""Flight-recorder dumps of every version, from pickle or JSON."""
+
+import functools
+import io
+import pickle
+import re
+from typing import Any
+
+from ..events import Dump, DumpedGroup, Entry, Frame, Origin, Speaker
+
+KEPT_ENTRIES = 64
+_RANK_IN_NAME = re.compile(r"(\d{1,9})(?:\.[A-Za-z]\w*)*$")
+_POINT_TO_POINT = re.compile(r"(send|recv) \d+ ?(?:->|<-) ?(\d+)")
+
+
+class _DataOnly(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        raise pickle.UnpicklingError(f"it refers to {module}.{name}, and a dump holds only plain data")
+
+
+def load_pickle(data: bytes) -> Any:
+    return _DataOnly(io.BytesIO(data)).load()
+
+
+def read_dump(file: str, document: Any, every_entry: bool = False) -> Dump:
+    """Raises on a document that is not shaped like a dump."""
+    if isinstance(document, list):  # 2.2 dumps the entries alone
+        document = {"entries": document}
+    if not {"entries", "pg_config", "pg_status"} & document.keys():
+        raise ValueError("not a flight-recorder dump")
+    records = document.get("entries") or []
+    pending = _pending(records)
+    kept = range(len(records))
+    if not every_entry:
+        # The oldest pending entries are where the GPU stopped, and the CPU may have run far past them.
+        oldest = [index for index in kept if pending[index]][:KEPT_ENTRIES]
+        kept = sorted({*oldest, *kept[-KEPT_ENTRIES:]})  # type: ignore[assignment]
+    entries = tuple(_entry(records[index], pending[index]) for index in kept)
+    match = _RANK_IN_NAME.search(file)
+    text = f"flight recorder, {len(records)} entries"
+    speaker = Speaker(rank=int(match[1]) if match else None)
+    return Dump(Origin(file, None, text), speaker, _groups(document, records), entries, len(records) - len(entries))
+
+
+def _group_name(record: Any) -> str:
+    if (group := record.get("process_group")) and group[0] != "":
+        return str(group[0])
+    # Without a name, only the default group is known to be the same on every rank.
+    return f"id {record['pg_id']}" if record["pg_id"] else "0"
+
+
+def _seq_num(record: Any) -> int:
+    return int(record["collective_seq_id"] if "collective_seq_id" in record else record["seq_id"])
+
+
+def _pending(records: list[Any]) -> list[bool | None]:
+    pending: list[bool | None] = []
+    finished_later: set[int] = set()
+    for record in reversed(records):
+        if record["profiling_name"].startswith("gloo"):
+            # Gloo's state never changes, and it retires the work that timed out too.
+            pending.append(None if record.get("retired") else True)
+        elif record["state"] == "completed" or record["pg_id"] in finished_later:
+            # A group runs in order. The members of a batch of sends stay "scheduled" after it completes.
+            if record.get("retired", True) and not record.get("is_p2p"):
+                finished_later.add(record["pg_id"])
+            # Work that blocks while NCCL connects has no event to query yet, and reads as completed but not retired.
+            pending.append(False if record.get("retired", True) or record["pg_id"] in finished_later else None)
+        else:
+            pending.append(True)
+    return pending[::-1]
+
+
+def _entry(record: Any, pending: bool | None) -> Entry:
+    name = record["profiling_name"].partition(":")[2]
+    transfer = _POINT_TO_POINT.match(name)
+    sizes, dtypes = record.get("input_sizes"), record.get("input_dtypes")
+    frames = tuple((str(f["filename"]), int(f["line"]), str(f["name"])) for f in record.get("frames") or ())
+    created = record.get("time_created_ns", 0) / 1e9 or record.get("time_created_us", 0) / 1e6
+    return Entry(
+        _group_name(record),
+        _seq_num(record),
+        transfer[1] if transfer else name,
+        tuple(map(int, sizes[0])) if sizes else None,
+        str(dtypes[0]) if dtypes else None,
+        pending,
+        _frames(frames),
+        int(transfer[2]) if transfer else None,
+        created if 0 < created < 2**33 else None,
+        int(record["timeout_ms"]) if "timeout_ms" in record else None,
+    )
+
+
+@functools.lru_cache(4096)
+def _frames(innermost_first: tuple[tuple[str, int, str], ...]) -> tuple[Frame, ...]:
+    return tuple(Frame(*frame) for frame in reversed(innermost_first))
+
+
+def _groups(document: Any, records: list[Any]) -> tuple[DumpedGroup, ...]:
+    """`pg_config` is keyed by name and `pg_status` by local id, and only the entries join the two."""
+    config = {str(name) or "0": each for name, each in (document.get("pg_config") or {}).items()}
+    status = {int(group_id): each for group_id, each in (document.get("pg_status") or {}).items()}
+    newest = {record["pg_id"]: record for record in records}
+    ids = {_group_name(record): int(group_id) for group_id, record in newest.items()}
+    if 0 in status and 0 not in ids.values():
+        ids.setdefault("0", 0)
+    groups = []
+    for name in {**config, **ids}:
+        group_id, settings = ids.get(name), config.get(name, {})
+        enqueued, completed = _counters(status.pop(group_id, None) if group_id is not None else None)
+        if (record := newest.get(group_id)) and record["profiling_name"].startswith("gloo"):
+            enqueued, completed = _seq_num(record), None
+        elif record and (enqueued is None or record.get("p2p_seq_id")):
+            enqueued, completed = _seq_num(record), None  # the status follows sends and receives too
+        desc = settings.get("desc") or (record and record.get("process_group") or ["", ""])[1]
+        ranks = _shared(str(settings["ranks"])) if settings.get("ranks") not in (None, "[]", []) else None
+        desc = None if desc in ("", "undefined") else str(desc)
+        groups.append(DumpedGroup(name, desc, ranks, group_id, enqueued, completed))
+    return (*groups, *(DumpedGroup("", None, None, group_id, *_counters(each)) for group_id, each in status.items()))
+
+
+def _counters(status: Any) -> tuple[int | None, int | None]:
+    if not status:
+        return None, None
+    return max(0, int(status["last_enqueued_collective"])), max(0, int(status["last_completed_collective"]))
+
+
+@functools.lru_cache(4096)
+def _shared(ranks: str) -> str:
+    return ranks

@@ -1,0 +1,155 @@
+"""Which event each grammar rule gives. A rule's named terminals fill the event's fields of the same name."""
+
+import functools
+import re
+from collections.abc import Callable
+from typing import Any
+
+from ..events import (
+    Absentees,
+    Communicator,
+    Desync,
+    DumpSignal,
+    Echo,
+    Event,
+    Exit,
+    Fault,
+    Fingerprint,
+    Identity,
+    Issued,
+    Kill,
+    Launches,
+    NcclCall,
+    Notice,
+    Origin,
+    Piece,
+    Speaker,
+    Stopped,
+    StuckWork,
+    WorkStatus,
+)
+from .prefixes import read_clock
+
+Mapping = tuple[type[Event], dict[str, Any]]
+
+
+def _as(event: type[Event], **constants: Any) -> Mapping:
+    return event, constants
+
+
+def _kinds(event: type[Event], rules: str) -> dict[str, Mapping]:
+    """Rules whose name is the event's kind."""
+    return {rule: _as(event, kind=rule) for rule in rules.split()}
+
+
+EVENTS: dict[str, Mapping] = {
+    # watchdog.lark
+    "timeout": _as(StuckWork),
+    "blocking_timeout": _as(StuckWork),
+    "work_failed": _as(StuckWork, timed_out=False),
+    "status": _as(WorkStatus),
+    "dump_signal": _as(DumpSignal),
+    "dump_signal_seen": _as(DumpSignal),
+    "desync_joined": _as(Desync, joined=True),
+    "desync_behind": _as(Desync, joined=False),
+    "group_created": _as(Identity, kind="group"),
+    "group_options": _as(Notice, kind="routine"),
+    "nccl2_timeout": _as(Echo, kind="timeout"),
+    "store_gone": _as(Echo, kind="store_closed"),
+    **_kinds(Echo, "watchdog_stuck going_down monitor_aborts aborted awaiting_unique_id nccl_error"),
+    **_kinds(Notice, "routine interpreter_exit relevant"),
+    # mismatch.lark
+    "own_fingerprint": _as(Fingerprint),
+    "peer_fingerprint": _as(Fingerprint, of_peer=True),
+    "checked_in_vain": _as(Fingerprint, mismatch=False),
+    "issued": _as(Issued),
+    "absentees": _as(Absentees),
+    **_kinds(Echo, "barrier_reached size_differs garbage_size"),
+    **_kinds(Fault, "unreduced_gradients module_order_differs parameter_differs models_differ shapes_differ"),
+    **_kinds(Notice, "trace_invalidated state_dict_gather uneven_workload"),
+    # gloo.lark
+    "gloo_timeout": _as(Echo, kind="timeout"),
+    "gloo_closed": _as(Echo, kind="closed"),
+    "all_joined": _as(Identity, kind="joined"),
+    **_kinds(Echo, "store_timeout store_closed"),
+    **_kinds(Fault, "gloo_unreachable not_all_joined awaiting_peers rendezvous_failed port_in_use"),
+    **_kinds(Notice, "launcher_lost_touch"),
+    # nccl.lark
+    "communicator": _as(Communicator),
+    "nccl_call": _as(NcclCall),
+    "own_address": _as(Identity, kind="address"),
+    "peer_closed": _as(Echo, kind="closed"),
+    "ras_launches": _as(Launches),
+    "ras_member": _as(Piece, kind="ras_member"),
+    **_kinds(Fault, "ib_completion link_failed port_failed connect_failed shared_memory_full memory_not_pinned"),
+    **_kinds(Fault, "no_interface transport_unusable duplicate_gpu bootstrap_conflict"),
+    **_kinds(Notice, "nccl_version nccl_warning ras_mismatch"),
+    **_kinds(Piece, "ras_missing"),
+    # devices.lark
+    **_kinds(Fault, "gpu_out_of_memory invalid_device gpu_failed peer_gpu_failed cuda_error xid switch_failed"),
+    **_kinds(Fault, "oom_killer host_out_of_memory loader_shared_memory native_crash"),
+    # stacks.lark
+    "py_spy_parent": _as(Notice, kind="routine"),
+    "notebook_frame": _as(Piece, kind="frame"),
+    **_kinds(Piece, "traceback frame chained survivable bare_exception collective_stack fatal_signal"),
+    **_kinds(Piece, "faulthandler_thread faulthandler_frame py_spy"),
+    # launchers.lark
+    "stopped": _as(Stopped),
+    "stopped_by_force": _as(Stopped, forced=True),
+    "torchrun_failed": _as(Exit, launcher="torchrun"),
+    "spawn_raised": _as(Exit, launcher="spawn", exit_code=1),
+    "spawn_exited": _as(Exit, launcher="spawn"),
+    "lightning_child": _as(Exit, launcher="lightning"),
+    "deepspeed_failed": _as(Exit, launcher="deepspeed"),
+    "deepspeed_finished": _as(Exit, launcher="deepspeed", exit_code=0),
+    "slurm_task_ended": _as(Exit, launcher="srun"),
+    "mpi_signalled": _as(Exit, launcher="mpi"),
+    "some_worker_failed": _as(Exit, launcher="other"),
+    "slurm_task_out_of_memory": _as(Fault, kind="host_out_of_memory"),
+    "interrupted": _as(Kill, kind="signalled", signal="SIGINT"),
+    **_kinds(Kill, "signalled time_limit preempted cancelled cancelled_after_failure"),
+    **_kinds(Fault, "node_lost"),
+    **_kinds(Piece, "summary_root_cause summary_host summary_rank summary_exit"),
+    **_kinds(Identity, "lightning_member lightning_registered accelerate_started deepspeed_started deepspeed_spawned"),
+    **_kinds(Identity, "deepspeed_mapping megatron_started megatron_rank ray_worker"),
+    **_kinds(Notice, "torchrun_started restart training_ended trainer_started checkpoint lines_folded"),
+}
+
+# Terminals that match differently from their namesakes, and so need another name.
+_FIELD_OF = {"signal_name": "signal", "host_list": "host", "bare_file": "file", "nccl_op": "op"}
+_NUMBERS = re.compile(rb"\d+")
+_UNSET_SIZE = 2**64 - 1
+
+
+def _element_count(value: bytes) -> int | None:
+    """An unset size prints as 2**64 - 1, or from 2.9 as 0."""
+    return int(value) % _UNSET_SIZE or None
+
+
+def _converter(name: str, annotation: object) -> Callable[[bytes], Any]:
+    if name.startswith("numel"):
+        return _element_count
+    if "tuple" in str(annotation):
+        return lambda value: tuple(map(int, _NUMBERS.findall(value)))
+    if annotation is bool:
+        return bool
+    if annotation in (int, int | None):
+        return int
+    return lambda value: value.decode(errors="replace")
+
+
+@functools.cache
+def builder(rule: str, terminals: tuple[str, ...]) -> Callable[[Origin, Speaker, tuple[bytes, ...]], Event]:
+    """A function from these terminals' text to the rule's event. It raises ValueError on a corrupt number."""
+    event, constants = EVENTS[rule]
+    declared = event.__dataclass_fields__
+    names = [_FIELD_OF.get(terminal, terminal) for terminal in terminals]
+    fields = [(i, name, _converter(name, declared[name].type)) for i, name in enumerate(names) if name in declared]
+    when = terminals.index("when") if "when" in terminals else None
+
+    def build(origin: Origin, speaker: Speaker, values: tuple[bytes, ...]) -> Event:
+        if when is not None:
+            origin = origin._replace(clock=read_clock("iso_time", values[when]))
+        return event(origin, speaker, **constants, **{name: convert(values[i]) for i, name, convert in fields})
+
+    return build

@@ -1,0 +1,114 @@
+"""Ordinary output has no anchors, so only what lies shortly before a failure or the end of a file is read."""
+
+import functools
+import re
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from ..events import Origin, Progress
+from ..reading import Block
+from .prefixes import read_lead
+from .shapes import DIGITS, Budget, Found, searcher
+
+LOOK_BACK_LINES = 300
+_LOOK_BACK_BYTES = 2**17
+_LINES_PER_FILE = 5000
+_LINE_BYTES = 400
+_FILL = re.compile(rb"((?:\xe2\x96\x88){10}|#{10}| {10})(?:\xe2\x96\x88|#| )+")
+# When a line holds several of these words, the first in this order says most.
+_ACTIVITIES = (
+    "stopped_early", "skipped", "evaluation_failed", "finished", "saved", "saving", "scored", "evaluating", "preparing",
+)  # fmt: skip
+
+
+class LookBack:
+    def __init__(self, file: str) -> None:
+        self._file = file
+        self._pieces: deque[tuple[bytes, list[int] | int, bool]] = deque(maxlen=LOOK_BACK_LINES)
+        self._allowance = _LINES_PER_FILE
+        self._budget = Budget()
+        self.has_text = False
+        self.lines: list[tuple[int, bytes]] = []
+        """The lines that were read, in which pasted code can be looked for."""
+
+    def keep(self, block: Block, start: int, end: int, next_index: int | None) -> None:
+        """Hold the end of block.data[start:end]. The line after it has `next_index`, or it ends the block."""
+        if end - start > _LOOK_BACK_BYTES:
+            self._pieces.clear()
+            start = block.data.rfind(b"\n", end - 2 * _LOOK_BACK_BYTES, end - _LOOK_BACK_BYTES) + 1 or start
+            start = max(start, end - 2 * _LOOK_BACK_BYTES)
+        text = block.data[start:end].removesuffix(b"\n")
+        if text.startswith(b"frame #") or not text.strip():
+            return
+        if next_index is None:
+            next_index = block.newlines + (not block.data.endswith(b"\n"))
+        last = block.line_numbers[:next_index][-text.count(b"\n") - 1 :] if block.line_numbers else None
+        self._pieces.append((text, last or block.first_line + next_index - 1, False))
+        self.has_text = True
+
+    def keep_bar(self, text: bytes, number: int) -> None:
+        """Hold a progress bar that a record was glued to."""
+        self._pieces.append((text, number, True))
+        self.has_text = True
+
+    def read(self, at_end: bool = False) -> list[Progress]:
+        lines = []
+        limit = LOOK_BACK_LINES if at_end else min(LOOK_BACK_LINES, self._allowance)
+        for line in self._newest_first():
+            if len(lines) == limit:
+                break
+            lines.append(line)
+        self._pieces.clear()
+        self.has_text = False
+        self._allowance -= len(lines)
+        lines.reverse()
+        self.lines += [(number, line[:_LINE_BYTES]) for line, number, _ in lines]
+        events = [event for line in lines if (event := self._progress(*line))]
+        if at_end and events and events[-1].origin.line == lines[-1][1]:
+            events[-1] = replace(events[-1], ends_file=True)
+        return events
+
+    def _newest_first(self) -> Iterator[tuple[bytes, int, bool]]:
+        for text, numbers, glued in reversed(self._pieces):
+            for back, line in enumerate(reversed(text.split(b"\n"))):
+                if line.strip() and b"frame #" not in line:
+                    yield line, numbers - back if isinstance(numbers, int) else numbers[-1 - back], glued
+
+    def _progress(self, line: bytes, number: int, glued: bool) -> Progress | None:
+        # A terminal shows only what follows the last carriage return.
+        text = next((part for part in reversed(line.rsplit(b"\r", 4)) if part.strip()), b"")
+        text = _FILL.sub(rb"\1", text[: 8 * _LINE_BYTES])[:_LINE_BYTES]
+        found = _search(text.lower().translate(DIGITS))
+        if not found:
+            return None
+        bar = next((each for each in found if each.rule == "bar"), None)
+        if glued:
+            found = tuple(each for each in found if bar and each.start <= bar.start)
+        rules = {each.rule for each in found}
+        if not rules - {"rank"} or "prose" in rules:
+            return None
+        fields: dict[str, Any] = {}
+        for each in sorted(found, key=lambda each: each is not bar):
+            if "step" not in fields or each.rule != "step":
+                fields = {name: text[start:stop] for name, start, stop in each.fields} | fields
+        elapsed = fields.pop("elapsed", b"").split(b":")
+        fields = {name: int(value) for name, value in fields.items()}
+        lead, clock = read_lead(line[:100], self._budget)
+        speaker = lead.wrappers if glued or bar else lead.speaker
+        if (rank := fields.pop("rank", None)) is not None and speaker.rank is None:
+            speaker = speaker._replace(rank=rank)
+        return Progress(
+            Origin(self._file, number, text.decode(errors="replace").strip(), None if glued else clock),
+            speaker,
+            activity=next((activity for activity in _ACTIVITIES if activity in rules), None),
+            elapsed_s=functools.reduce(lambda total, part: total * 60 + int(part), elapsed, 0) if bar else None,
+            is_bar=bar is not None,
+            **fields,
+        )
+
+
+@functools.lru_cache(20_000)
+def _search(shape: bytes) -> tuple[Found, ...]:
+    return tuple(searcher("progress").search(shape))

@@ -1,0 +1,202 @@
+"""The fast path: Lark parses each shape of text once, and later text of that shape reuses the spans.
+
+A shape is the text with its digits masked, and its hex digits too for the rules that hold pointers.
+"""
+
+import functools
+import re
+from collections.abc import Callable, Sequence
+from operator import itemgetter
+from typing import NamedTuple
+
+import ahocorasick_rs
+
+from . import grammar
+
+DIGITS = bytes.maketrans(b"123456789", b"0" * 9)
+HEX = bytes.maketrans(b"123456789abcdef", b"0" * 15)
+_MASKS = {"hex": HEX, "digits": DIGITS, "none": None}
+WINDOW_BYTES = 4096
+_HEAD_BYTES = 1024
+_MAX_SHAPES = 20_000
+# Past 64 patterns the library gives up its vectorised search and is four times slower.
+_ANCHORS_PER_AUTOMATON = 64
+
+
+class Plan:
+    """How to cut the fields out of any text of one shape."""
+
+    __slots__ = ("cut", "end", "names", "rule", "spans")
+
+    def __init__(self, rule: str, end: int, fields: Sequence[tuple[str, int, int]]) -> None:
+        self.rule, self.end = rule, end
+        self.names = tuple(name for name, _, _ in fields)
+        self.spans = tuple((start, stop) for _, start, stop in fields)
+        self.cut = cutter(self.spans)
+
+
+def cutter(spans: Sequence[tuple[int, int]]) -> Callable[[bytes], tuple[bytes, ...]]:
+    slices = [slice(*span) for span in spans]
+    if len(slices) > 1:
+        return itemgetter(*slices)
+    return lambda text: tuple([text[each] for each in slices])
+
+
+class Budget:
+    """Counts Lark's parses, so that a file in which every line has a new shape still ends."""
+
+    def __init__(self, parses: float = float("inf")) -> None:
+        self.parses = parses
+        self.refused = 0
+
+    def spend(self) -> bool:
+        self.parses -= 1
+        self.refused += self.parses < 0
+        return self.parses >= 0
+
+
+class _Rules:
+    """The rules that share an anchor and a head, with the shapes that they have met."""
+
+    def __init__(self, rows: list[grammar.Anchored]) -> None:
+        self.rows = rows
+        self.anchor = rows[0].anchor.encode()
+        masks = {row.mask for row in rows}
+        self.mask = _MASKS[masks.pop()] if len(masks) == 1 else None
+        self.has_head = rows[0].head is not None
+        self.plans: dict[bytes, Plan] = {}
+        self.failures: dict[bytes, int] = {}
+
+    @functools.cached_property
+    def head(self) -> re.Pattern[bytes]:
+        return re.compile(f"(?:{self.rows[0].head})[ \\t]*{re.escape(self.rows[0].anchor)}\\Z".encode())
+
+    def parse(self, window: bytes, shape: bytes | None, budget: Budget) -> Plan | None:
+        # One corrupt line must not hide the good lines of its shape, so a failure is believed only when repeated.
+        if (shape is not None and self.failures.get(shape, 0) >= 3) or not budget.spend():
+            return None
+        parses = [(row.rule, grammar.family(row.family).parse(row.rule, window)) for row in self.rows]
+        rule, parse = max(parses, key=lambda each: each[1].end if each[1] else 0)
+        plan = Plan(rule, parse.end, parse.fields) if parse else None
+        if shape is None:
+            return plan
+        if len(self.plans) + len(self.failures) > _MAX_SHAPES:
+            self.plans.clear()
+            self.failures.clear()
+        if not parse or not plan:
+            self.failures[shape] = self.failures.get(shape, 0) + 1
+        elif not any(shape[end - 1 : end + 1] == b"00" for end in parse.boundaries):
+            # A token that ends inside a masked run would end elsewhere in another line of this shape.
+            self.plans[shape] = plan
+        return plan
+
+
+class Messages:
+    """Finds the messages of all anchored families."""
+
+    def __init__(self) -> None:
+        rows = grammar.anchors()
+        literals = sorted({row.anchor for row in rows})
+        # An automaton reports one match at a place, so an anchor stands for those that start with it.
+        roots = [a for i, a in enumerate(literals) if not any(map(a.startswith, literals[max(0, i - 8) : i]))]
+        shared: dict[tuple[str, str | None], list[grammar.Anchored]] = {}
+        for row in rows:
+            shared.setdefault((row.anchor, row.head), []).append(row)
+        self._rules: dict[str, list[_Rules]] = {root: [] for root in roots}
+        for (anchor, _), each in shared.items():
+            self._rules[next(filter(anchor.startswith, roots))].append(_Rules(each))
+        self._candidates = list(self._rules.values())
+        self.families = [{row.family for r in rules for row in r.rows if row.rule != "relevant"} for rules in self._candidates]
+        self.anchors = [root.encode() for root in roots]
+        self._automata = [
+            (first, ahocorasick_rs.BytesAhoCorasick(chunk, ahocorasick_rs.MatchKind.LeftmostFirst))
+            for first in range(0, len(roots), _ANCHORS_PER_AUTOMATON)
+            for chunk in [self.anchors[first : first + _ANCHORS_PER_AUTOMATON]]
+        ]
+
+    def hits(self, data: bytes) -> list[tuple[int, int]]:
+        """The offset and number of each anchor in `data`, in order."""
+        return sorted(
+            (start, first + index)
+            for first, automaton in self._automata
+            for index, start, _ in automaton.find_matches_as_indexes(data)
+        )
+
+    def match(
+        self, line: bytes, at: int, anchor: int, floor: int, budget: Budget, reuse: bool = True
+    ) -> tuple[int, Plan, bytes] | None:
+        """The start, plan and text of the longest message that holds this anchor and starts at `floor` or later."""
+        best = None
+        for rules in self._candidates[anchor]:
+            if not line.startswith(rules.anchor, at):
+                continue
+            start = at
+            if rules.has_head:
+                if not (head := rules.head.search(line, max(floor, at - _HEAD_BYTES), at + len(rules.anchor))):
+                    continue
+                start = head.start()
+            window = line[start : at + WINDOW_BYTES]
+            if reuse:
+                shape = window.translate(rules.mask)
+                plan = rules.plans.get(shape) or rules.parse(window, shape, budget)
+            else:
+                plan = rules.parse(window, None, budget)
+            if plan and (best is None or start + plan.end > best[0] + best[1].end):
+                best = start, plan, window
+        return best
+
+
+class Found(NamedTuple):
+    rule: str
+    start: int
+    end: int
+    fields: tuple[tuple[str, int, int], ...]
+
+
+class Searcher:
+    """Finds the rules of one family anywhere in a short text."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._locator = grammar.locator(name)
+        self._parses: dict[tuple[str, bytes], grammar.Parse | None] = {}
+
+    def search(self, text: bytes) -> list[Found]:
+        found, at = [], 0
+        while match := self._locator.search(text, at):
+            rule, start = str(match.lastgroup), match.start()
+            # The margin is for optional tails and look-aheads.
+            window = text[start : match.end() + 80]
+            key = rule, window.translate(DIGITS)
+            if key not in self._parses:
+                if len(self._parses) > _MAX_SHAPES:
+                    self._parses.clear()
+                self._parses[key] = grammar.family(self._name).parse(rule, window)
+            at = start + 1
+            if parse := self._parses[key]:
+                at = start + parse.end
+                found.append(Found(rule, start, at, tuple((n, start + a, start + b) for n, a, b in parse.fields)))
+        return found
+
+
+@functools.cache
+def messages() -> Messages:
+    return Messages()
+
+
+@functools.cache
+def searcher(name: str) -> Searcher:
+    return Searcher(name)
+
+
+def parse_unanchored(rule: str, text: bytes) -> dict[str, str] | None:
+    plan = _unanchored_plan(rule, text[:600].translate(DIGITS))
+    if plan is None:
+        return None
+    return {name: value.decode(errors="replace") for name, value in zip(plan.names, plan.cut(text), strict=True)}
+
+
+@functools.lru_cache(_MAX_SHAPES)
+def _unanchored_plan(rule: str, shape: bytes) -> Plan | None:
+    parse = grammar.family("unanchored").parse(rule, shape)
+    return Plan(rule, parse.end, parse.fields) if parse else None

@@ -1,0 +1,94 @@
+"""Cutting a source into blocks of whole lines."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from . import envelopes, limits, pastes
+from .limits import InputError
+from .sources import Source
+
+BLOCK_BYTES = 2**20
+_OVERLAP_BYTES = 4096
+_COLOUR = re.compile(rb"\x1b\[[0-9;?]{0,32}[A-Za-z]")
+_NUL_RUN = re.compile(rb"\0{32,}")
+_CONTROLS = bytes(set(range(32)) - set(b"\a\b\t\n\f\r\x1b"))
+
+
+class Block(NamedTuple):
+    """`kind` is "text", or for the first and only block of a source, "pickle", "json" or "binary"."""
+
+    data: bytes
+    first_line: int = 1
+    line_numbers: list[int] | None = None
+    """The number in the file of each line of `data`, where lines were joined or split."""
+    kind: str = "text"
+    newlines: int = 0
+
+
+def read_blocks(source: Source, block_bytes: int = BLOCK_BYTES) -> Iterator[Block]:
+    head = source.stream.read(BLOCK_BYTES)
+    if kind := _document_kind(head):
+        rest = source.stream.read(limits.MAX_DOCUMENT_BYTES) if len(head) == BLOCK_BYTES else b""
+        if len(head) + len(rest) > limits.MAX_DOCUMENT_BYTES:
+            raise ValueError(f"larger than {limits.MAX_DOCUMENT_BYTES >> 20} MB, which is the limit for a dump")
+        yield Block(head + rest, kind=kind)
+        return
+    if _is_binary(head):
+        yield Block(b"", kind="binary")
+        return
+    unpack = envelopes.unpacker_for(head)
+    if not unpack and len(head) < block_bytes:
+        data, line_numbers = pastes.tidy(_without_colour(head))
+        yield Block(data, 1, line_numbers, newlines=data.count(b"\n"))
+        return
+    first_line = 1
+    for chunk in _whole_lines(head, source, block_bytes):
+        newlines = chunk.count(b"\n")
+        data, numbers = unpack(chunk, first_line) if unpack else (chunk, None)
+        yield Block(_without_colour(data), first_line, numbers, newlines=len(numbers) - 1 if numbers else newlines)
+        first_line += newlines
+
+
+def _whole_lines(data: bytes, source: Source, block_bytes: int) -> Iterator[bytes]:
+    total = len(data)
+    while True:
+        while len(data) >= block_bytes:
+            end = data.rfind(b"\n", 0, block_bytes) + 1 or data.find(b"\n", 0, BLOCK_BYTES) + 1
+            if end:
+                yield data[:end]
+                data = data[end:]
+            elif len(data) >= BLOCK_BYTES:
+                # One endless line. A record that this cut tears is whole in the overlap.
+                yield data[:BLOCK_BYTES]
+                data = data[BLOCK_BYTES - _OVERLAP_BYTES :]
+            else:
+                break
+        more = source.stream.read(BLOCK_BYTES - len(data) % BLOCK_BYTES)
+        if not more:
+            break
+        total += len(more)
+        if total > source.max_bytes:
+            raise InputError(f"{source.name}: expands past {source.max_bytes / 2**30:.0f} GB, which is its limit")
+        data += more
+    if data:
+        yield data
+
+
+def _without_colour(data: bytes) -> bytes:
+    return _COLOUR.sub(b"", data) if b"\x1b" in data else data
+
+
+def _document_kind(head: bytes) -> str | None:
+    if head[:1] == b"\x80" and (head[2:3] in (b"}", b"]") or head[11:12] in (b"}", b"]")):
+        return "pickle"
+    keys = (b'"pg_config"', b'"profiling_name"', b'"owns_gil"', b'"missing_ranks_count"', b'"nccl_forensics_snapshot"')
+    if re.match(rb'\s*[{\[][\s{\[]*"', head) and any(key in head for key in keys):
+        return "json"
+    return None
+
+
+def _is_binary(head: bytes) -> bool:
+    # Processes that share an NCCL debug file leave runs of NUL in what is otherwise text.
+    sample = _NUL_RUN.sub(b"", head[:8192])
+    return len(sample) - len(sample.translate(None, _CONTROLS)) > max(4, len(sample) // 20)

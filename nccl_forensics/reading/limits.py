@@ -1,0 +1,13 @@
+"""The limits that docs/usage.md states. Each is far above real use."""
+
+MAX_RANKS = 2_000_000
+MAX_FILES = 1_000_000
+MAX_EXPANDED_BYTES = 200 * 2**30
+MAX_EXPANSION_RATIO = 50_000
+"""Checked past 1 GiB, so that a small file that unpacks without end is refused within seconds."""
+MAX_DOCUMENT_BYTES = 256 * 2**20
+MAX_ARCHIVE_NESTING = 3
+
+
+class InputError(Exception):
+    """The input cannot be analysed. The message is one line, meant for the user."""

@@ -1,0 +1,62 @@
+"""Undoing what terminals, forums and editors do to a pasted log."""
+
+import re
+
+_PUNCTUATION = {
+    "\u2018": "'", "\u2019": "'", "\u201c": '"', "\u201d": '"', "\u00a0": " ", "\ufeff": "", "\u200b": "",
+    "\u2013 Process": "-- Process",
+}  # fmt: skip
+_ESCAPES = {b"#015": b"\r", b"#011": b"\t", b"&quot;": b'"', b"&lt;": b"<", b"&gt;": b">", b"&#39;": b"'"}
+_REPLACEMENTS = {old.encode(): new.encode() for old, new in _PUNCTUATION.items()} | _ESCAPES
+_SPELT_OUT_COLOUR = re.compile(rb"(?:ESC|#033|\^\[|\\x1b|\\u001b|\\033)?\[[0-9;]{1,16}m")
+_QUOTE_MARKS = re.compile(rb"^(?:> ?)+", re.MULTILINE)
+_LINE_START = re.compile(r"\[(?:rank\d|default\d|[IWEF][\d ])|[IWEF]\d{4} |\s\s|File \"|frame #|Traceback |\d{4}-\d\d-")
+_WIDEST_TERMINAL = 320
+_LARGEST_PASTE = 2**18
+
+
+def tidy(data: bytes) -> tuple[bytes, list[int] | None]:
+    """The clean text and, if wrapped lines were joined, the number that each line had."""
+    if not data.isascii() or b"&" in data or b"#01" in data:
+        for old, new in _REPLACEMENTS.items():
+            data = data.replace(old, new)
+    if b"0m" in data:
+        data = _SPELT_OUT_COLOUR.sub(b"", data)
+    if b"\r" in data:
+        data = data.replace(b"\r\n", b"\n") if b"\n" in data else data.replace(b"\r", b"\n")
+    if data.startswith(b">") or data.find(b"\n>", 0, 4096) >= 0:
+        data = _QUOTE_MARKS.sub(b"", data)
+    if len(data) > _LARGEST_PASTE or max(map(len, data.split(b"\n"))) > 3 * _WIDEST_TERMINAL:
+        return data, None
+    return _unwrap(data)
+
+
+def _unwrap(data: bytes) -> tuple[bytes, list[int] | None]:
+    lines = data.decode(errors="surrogateescape").split("\n")
+    lengths = sorted(map(len, lines), reverse=True)
+    # The third longest, because a title or a sentence around the log may be wider than the wrap.
+    width = lengths[min(2, len(lengths) - 1)]
+    if not 40 <= width <= _WIDEST_TERMINAL:
+        return data, None
+    # A terminal cuts at the margin even inside a word. A mail client breaks at the last space that fits.
+    mid_word = lengths.count(width) > sum(width - 8 <= length < width - 1 for length in lengths)
+    joined, numbers = [lines[0]], [1]
+    for number, (above, line) in enumerate(zip(lines, lines[1:], strict=False), 2):
+        if mid_word:
+            wrapped = width - 1 <= len(above) <= width
+            glue = " " * (width - len(above))
+        else:
+            wrapped = len(above) <= width <= len(above) + len(line.split(" ", 1)[0])
+            glue = "" if above.endswith(" ") else " "
+        if wrapped and line and not _starts_a_line(line, joined[-1]):
+            joined[-1] += glue + line
+        else:
+            joined.append(line)
+            numbers.append(number)
+    if len(lines) - len(joined) < max(3, len(lines) // 10):
+        return data, None
+    return "\n".join(joined).encode(errors="surrogateescape"), numbers
+
+
+def _starts_a_line(line: str, previous: str) -> bool:
+    return bool(_LINE_START.match(line)) or re.sub(r"\d", "0", line[:6]) == re.sub(r"\d", "0", previous[:6])

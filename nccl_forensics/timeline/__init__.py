@@ -1,0 +1,45 @@
+"""Turns digests into attempts, process identities, groups and per-rank states. It knows no message's wording."""
+
+from ..parsing import Digest
+from . import recorders, states
+from .attempts import Segment, split_attempts, stale_dumps
+from .folding import Folder
+from .identity import Identities, Layout, short_host
+from .model import DEFAULT_GROUP, Attempt, Call, Group, Process
+from .setting import describe_setting
+from .sites import Site, site_of
+from .states import fatal_signal, signal_name, signal_number
+
+__all__ = [
+    "DEFAULT_GROUP", "Attempt", "Call", "Group", "Layout", "Process", "Site", "build_attempts", "fatal_signal",
+    "short_host", "signal_name", "signal_number", "site_of",
+]  # fmt: skip
+
+
+def build_attempts(digests: list[Digest], layout: Layout) -> list[Attempt]:
+    return [_build(number, segments, layout) for number, segments in enumerate(split_attempts(digests))]
+
+
+def _build(number: int, segments: list[Segment], layout: Layout) -> Attempt:
+    attempt = Attempt(number, [event for segment in segments for event in segment.events])
+    if stale := stale_dumps(attempt.events):
+        attempt.events = [event for event in attempt.events if event.origin.file not in stale]
+        attempt.assumptions.append(f"{len(stale)} dump(s), such as {min(stale)}, date from an earlier run and were set aside")
+    identities = Identities(segments, layout)
+    attempt.hosts_by_address = identities.addresses
+    folder = Folder(attempt, identities)
+    folder.fold()
+    states.add_unnumbered_waits(folder)
+    members = recorders.add_dumps(folder)
+    recorders.add_tallies(folder)
+    attempt.world_size = max(identities.world_size, max(attempt.ranks, default=-1) + 1)
+    attempt.world_size_known = identities.world_size_known and attempt.world_size == identities.world_size
+    if "lines_folded" in attempt.notices:
+        attempt.losses.append("Ray folded similar lines into one, which hides ranks and their numbers")
+    if identities.filtered:
+        attempt.losses.append("torchrun shows only some local ranks' output")
+    states.build_groups(folder, members)
+    states.settle_states(folder, segments)
+    attempt.assumptions += identities.assumptions
+    describe_setting(attempt)
+    return attempt

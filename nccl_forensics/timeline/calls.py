@@ -1,0 +1,69 @@
+"""Turning each kind of evidence about a collective into a Call."""
+
+import math
+
+from ..events import Dump, Entry, Fingerprint, Issued, Speaker, StuckWork
+from .model import DEFAULT_GROUP, Call
+
+# When two fingerprints differ in length, the peer's length is printed as if it were an OpType.
+_LENGTH_OF_A_BARRIER = {True: "REDUCE", False: "ALLREDUCE_COALESCED"}
+_SPELLINGS = {"ALL_REDUCE_BARRIER": "BARRIER", "ALL_REDUCE": "ALLREDUCE", "ALL_GATHER": "ALLGATHER", "ALL_TO_ALL": "ALLTOALL"}
+
+
+def group_name(speaker: Speaker, numbers_are_guids: bool) -> str | None:
+    """2.4 prints `[PG 3` with the GUID, and 2.3 with a local id that sibling groups share."""
+    if speaker.group is not None:
+        return speaker.group
+    if speaker.group_id is None:
+        return None
+    return str(speaker.group_id) if numbers_are_guids or speaker.group_id == 0 else f"id {speaker.group_id}"
+
+
+def from_watchdog(event: StuckWork, group: str | None) -> Call:
+    waited_ms = event.ran_ms or event.timeout_ms
+    clock = event.origin.clock
+    began = clock - round(waited_ms / 1000) if event.timed_out and clock is not None and waited_ms else None
+    return Call(
+        event, group, event.seq_num, event.op, event.numel_in, event.numel_out, timeout_ms=event.timeout_ms, began=began
+    )
+
+
+def from_fingerprint(event: Fingerprint | Issued, group: str | None) -> Call:
+    seq_num = None if event.calls_before is None else event.calls_before + 1
+    numel = None if event.shape is None else math.prod(event.shape)
+    mismatch = isinstance(event, Fingerprint) and event.mismatch
+    return Call(event, group, seq_num, event.op, numel, shape=event.shape, dtype=event.dtype, mismatch=mismatch)
+
+
+def from_hearsay(peer: Fingerprint, own: Call) -> Call:
+    call = from_fingerprint(peer, own.group)
+    call.hearsay, call.seq_num = True, own.seq_num
+    if peer.shape is None and not peer.calls_before and peer.op != "BARRIER":
+        call.op = "BARRIER" if peer.op == _LENGTH_OF_A_BARRIER[peer.calls_before is not None] else None
+    return call
+
+
+def from_entry(dump: Dump, entry: Entry) -> Call:
+    op = entry.op.upper()
+    for old, new in _SPELLINGS.items():
+        op = op.replace(old, new)
+    numel = None if entry.shape is None else math.prod(entry.shape)
+    group = entry.group if not entry.group.startswith("id ") else None
+    return Call(
+        dump, group, entry.seq_num, op, numel, None, entry.shape, entry.dtype, entry.frames, entry.timeout_ms,
+        peer=entry.peer,
+    )  # fmt: skip
+
+
+def merge(known: Call, new: Call) -> None:
+    """Add what a second account of the same call says. A dump names a barrier, and the watchdog does not."""
+    if known.op is None:
+        known.event = new.event
+    if known.op is None or new.op == "BARRIER":
+        known.op = new.op
+    for name in ("numel", "numel_out", "shape", "dtype", "timeout_ms", "began", "peer"):
+        if getattr(known, name) is None:
+            setattr(known, name, getattr(new, name))
+    known.frames = known.frames or new.frames
+    if known.group is None or (known.group == DEFAULT_GROUP and new.group):
+        known.group = new.group

@@ -1,0 +1,325 @@
+"""Folding an attempt's events into one record for each process."""
+
+import itertools
+from collections import defaultdict
+
+from ..events import (
+    Absentees,
+    Communicator,
+    Desync,
+    Dump,
+    DumpSignal,
+    Echo,
+    Event,
+    Exit,
+    Fault,
+    Fingerprint,
+    Identity,
+    Issued,
+    Kill,
+    Launches,
+    NcclCall,
+    Notice,
+    Progress,
+    Stack,
+    Stopped,
+    StuckWork,
+    WorkStatus,
+)
+from ..reading import MAX_RANKS
+from . import calls
+from .identity import Identities, expand_tasks, short_host
+from .model import DEFAULT_GROUP, Attempt, Call, Counters, Process
+from .sites import site_of
+
+_SHOWS_WAITING = {
+    "timeout", "closed", "aborted", "barrier_reached", "awaiting_unique_id", "watchdog_stuck", "going_down",
+    "size_differs", "garbage_size",
+}  # fmt: skip
+_VICTIMS = (Echo, Fingerprint, Absentees, StuckWork, Kill)
+UNKNOWN_GROUP = "?"
+
+
+class Folder:
+    def __init__(self, attempt: Attempt, identities: Identities) -> None:
+        self.attempt, self.identities = attempt, identities
+        self.dumps: dict[Process, Dump] = {}
+        self.group_ranks: dict[str, dict[Process, int]] = defaultdict(dict)
+        self.descs: dict[str, str] = {}
+        self.communicators: dict[tuple[Process, str], list[Communicator]] = defaultdict(list)
+        self.nccl_calls: dict[tuple[Process, str | None], list[NcclCall]] = defaultdict(list)
+        self.waiting_signs: dict[Process, Event] = {}
+        self.wait_frames: dict[Process, Stack] = {}
+        self.hearsay: dict[int, Call] = {}
+        self._unnamed: dict[object, Process] = {}
+        self._last_waiter: Process | None = None
+        watchdog = [event for event in attempt.events if isinstance(event, StuckWork | WorkStatus)]
+        self._guids = any(event.origin.clock is not None for event in watchdog)
+        self.has_subgroups = _shows_subgroups(attempt.events, watchdog)
+        self._known_timeouts = {_timeout_key(e) for e in watchdog if identities.of_speaker(e) is not None}
+
+    def fold(self) -> None:
+        for _, group in itertools.groupby(self.attempt.events, key=lambda event: event.origin[:2]):
+            line = list(group)
+            lent = self._line_owner(line)
+            for event in line:
+                self._fold(event, line, lent)
+
+    def rank(self, rank: int) -> Process:
+        if rank not in self.attempt.ranks:
+            self.attempt.ranks[rank] = Process(rank)
+        return self.attempt.ranks[rank]
+
+    def _global_rank(self, event: Event) -> int | None:
+        rank = self.identities.of_speaker(event)
+        if rank is not None:
+            return rank
+        if isinstance(event, Fault) and event.rank is not None:
+            return event.rank if event.rank < MAX_RANKS else None
+        group_rank = getattr(event, "group_rank", None)
+        group_rank = event.speaker.group_rank if group_rank is None else group_rank
+        in_default = calls.group_name(event.speaker, self._guids) == DEFAULT_GROUP
+        if isinstance(event, Progress) or group_rank is None or group_rank >= MAX_RANKS:
+            return None
+        return group_rank if in_default or not self.has_subgroups else None
+
+    def _line_owner(self, line: list[Event]) -> Process | None:
+        """A traceback without a prefix belongs to whichever rank its last line names."""
+        stack = line[0]
+        if not isinstance(stack, Stack) or stack.kind != "exception" or site_of(stack.frames).is_launcher:
+            return None
+        own = (event for event in line if not (isinstance(event, Fingerprint) and event.of_peer))
+        rank = next((rank for event in own if (rank := self._global_rank(event)) is not None), None)
+        if rank is not None:
+            return self.rank(rank)
+        if stack.chained and self.attempt.unnamed and self.attempt.unnamed[-1].error:
+            return self.attempt.unnamed[-1]
+        return self._owner(stack)
+
+    def _owner(self, event: Event) -> Process:
+        if (rank := self._global_rank(event)) is not None:
+            process = self.rank(rank)
+        else:
+            speaker = event.speaker
+            identified = speaker.pid is not None or speaker.local_rank is not None
+            key = (short_host(speaker.host), speaker.pid, speaker.local_rank, speaker.task) if identified else object()
+            if key not in self._unnamed:
+                self._unnamed[key] = Process(local_rank=speaker.local_rank, host=short_host(speaker.host))
+                self.attempt.unnamed.append(self._unnamed[key])
+            process = self._unnamed[key]
+        if event.speaker.pid is not None:
+            process.pid = event.speaker.pid
+        return process
+
+    def _fold(self, event: Event, line: list[Event], lent: Process | None) -> None:
+        attempt = self.attempt
+        match event:
+            case StuckWork() | WorkStatus():
+                # what() repeats a timeout without the prefix that says whose it is.
+                if self.identities.of_speaker(event) is not None or _timeout_key(event) not in self._known_timeouts:
+                    self._watchdog(lent or self._owner(event), event)
+            case Echo():
+                self._echo(lent or self._owner(event), event)
+            case Communicator():
+                self._communicator(self._owner(event), event)
+            case Stack() if not site_of(event.frames).is_launcher:
+                self._stack(lent or self._owner(event), event, line)
+            case NcclCall():
+                self.nccl_calls[self._owner(event), event.comm].append(event)
+            case DumpSignal():
+                self._dump_signal(self._owner(event), event)
+            case Progress():
+                attempt.progress.append(event)
+                if (rank := self._global_rank(event)) is not None:
+                    self.rank(rank).progress.append(event)
+            case Fault():
+                self._fault(lent, event)
+            case Fingerprint() if not event.of_peer:
+                self._fingerprint(lent or self._owner(event), event, line)
+            case Issued() if event.speaker.rank in (None, event.speaker.group_rank):
+                self._owner(event).history.append(calls.from_fingerprint(event, DEFAULT_GROUP))
+            case Absentees() | Desync():
+                self._absentees(lent or self._owner(event), event)
+            case Exit():
+                self._exit(event)
+            case Stopped():
+                if (rank := self.identities.of_process(event.speaker.host, event.pid)) is not None:
+                    process = self.rank(rank)
+                    process.stopped = event if event.forced else process.stopped or event
+            case Kill():
+                attempt.kills.append(event)
+            case Notice():
+                attempt.notices[event.kind] = event
+                if event.kind == "interpreter_exit":
+                    self._owner(event).left = event
+            case Identity(kind="group", rank=int(rank)) if event.speaker.group_rank is not None:
+                name = calls.group_name(event.speaker, self._guids) or UNKNOWN_GROUP
+                self.group_ranks[name][self.rank(rank)] = event.speaker.group_rank
+            case Dump():
+                self.dumps[self._owner(event)] = event
+            case Launches():
+                rank = None if event.pid is None else self.identities.of_process(None, event.pid)
+                attempt.launches.append((event, None if rank is None else self.rank(rank)))
+
+    def _watchdog(self, process: Process, event: StuckWork | WorkStatus) -> None:
+        speaker = event.speaker
+        group = calls.group_name(speaker, self._guids)
+        if group is not None and speaker.group_desc:
+            self.descs[group] = speaker.group_desc
+        if speaker.group_rank is not None and (group is not None or process.rank != speaker.group_rank):
+            self.group_ranks[group or UNKNOWN_GROUP][process] = speaker.group_rank
+        if isinstance(event, StuckWork):
+            call = calls.from_watchdog(event, group or UNKNOWN_GROUP)
+        else:
+            call = Call(event, group or UNKNOWN_GROUP, event.seq_num)
+        known = _same_call(process, call)
+        if known is None:
+            process.waits.append(call)
+        else:
+            calls.merge(known, call)
+            known.group = group or known.group
+        if isinstance(event, WorkStatus) and not (known and known.is_point_to_point):
+            # 2.3 leaves the completed counter uninitialised until some work completes.
+            sane = event.last_completed < event.seq_num and (event.seq_num == 1 or event.last_completed > 0)
+            completed = max(0, event.last_completed) if sane else event.seq_num - 1
+            process.counters[call.group or UNKNOWN_GROUP] = Counters(event, event.last_enqueued, completed)
+        self._last_waiter = process
+
+    def _dump_signal(self, process: Process, event: DumpSignal) -> None:
+        process.alive = event
+        if event.own_alarm:
+            self.waiting_signs.setdefault(process, event)
+        enqueued, completed = event.last_enqueued, event.last_completed
+        if enqueued is not None and completed is not None and max(enqueued, completed) < 2**62:
+            process.counters.setdefault(DEFAULT_GROUP, Counters(event, max(0, enqueued), max(0, completed)))
+
+    def _echo(self, process: Process, event: Echo) -> None:
+        process.echoes.append(event)
+        if event.kind in _SHOWS_WAITING:
+            self.waiting_signs.setdefault(process, event)
+
+    def _communicator(self, process: Process, event: Communicator) -> None:
+        if event.stage == "Init COMPLETE":
+            self.communicators[process, event.comm].append(event)
+        elif event.stage in ("Destroy COMPLETE", "Abort COMPLETE"):
+            self.attempt.closed_communicators = event
+        process.gpu = event.gpu if event.gpu is not None else process.gpu
+        process.bus_id = event.bus_id or process.bus_id
+
+    def _stack(self, process: Process, event: Stack, line: list[Event]) -> None:
+        if event.kind == "collective":
+            waiter = process if process.waits else self._last_waiter
+            if waiter and waiter.waits:
+                waiter.waits[-1].frames = event.frames
+        elif event.kind == "crash":
+            if not process.waits and process not in self.waiting_signs and not (process.error and process.error.frames):
+                process.error = event
+        elif event.kind == "sample" or event.exception == "KeyboardInterrupt":
+            # Of a process's threads, the one that runs the program starts at its entry point.
+            is_main = event.frames and event.frames[0].function != "_bootstrap" and "threading" not in event.frames[0].file
+            if is_main or (event.frames and "multiprocessing" in event.frames[0].file):
+                process.sample = event
+        else:
+            self._exception(process, event, line)
+
+    def _exception(self, process: Process, event: Stack, line: list[Event]) -> None:
+        if event.chained and process.error:
+            process.caught.append(process.error)
+            process.error = None
+        site = site_of(event.frames)
+        victim = any(isinstance(each, _VICTIMS) for each in line) and not any(isinstance(e, Fault) for e in line)
+        cut_off = event.exception is None and site.communicates
+        if victim or cut_off or self._gave_up(process, event):
+            self.wait_frames.setdefault(process, event)
+            self.waiting_signs.setdefault(process, line[1] if len(line) > 1 else event)
+            return
+        uncaught = event.speaker.role in ("summary", "spawn") or event.speaker.rank is not None
+        if uncaught or site.from_entry_point or (not event.whole and event.frames) or event.chained:
+            process.error = event
+        elif event.exception:
+            process.caught.append(event)
+
+    def _gave_up(self, process: Process, event: Event) -> bool:
+        """Whatever a rank raises after its own timeout is a consequence."""
+        if process.rank is None:
+            return self._last_waiter is not None and self._last_waiter.waits[0].event.origin.file == event.origin.file
+        return any(isinstance(wait.event, StuckWork) and wait.event.timed_out for wait in process.waits)
+
+    def _fault(self, lent: Process | None, event: Fault) -> None:
+        process = lent
+        if event.pid is not None and (rank := self.identities.of_process(event.speaker.host, event.pid)) is not None:
+            process = self.rank(rank)
+        process = process or self._owner(event)
+        # The machine's own reports stand whenever they were printed.
+        if process.rank is None or event.pid is not None or not self._gave_up(process, event):
+            process.faults.append(event)
+
+    def _fingerprint(self, process: Process, event: Fingerprint, line: list[Event]) -> None:
+        in_default = event.group_rank in (None, process.rank) and not self.has_subgroups
+        call = calls.from_fingerprint(event, DEFAULT_GROUP if in_default else None)
+        if _same_call(process, call) is None:
+            process.waits.append(call)
+        for peer in line:
+            if isinstance(peer, Fingerprint) and peer.of_peer and in_default and (peer.group_rank or 0) < MAX_RANKS:
+                self.hearsay.setdefault(peer.group_rank or 0, calls.from_hearsay(peer, call))
+
+    def _absentees(self, process: Process, event: Absentees | Desync) -> None:
+        if isinstance(event, Absentees):
+            self.waiting_signs.setdefault(process, event)
+        waits_in_default = bool(process.waits) and all(wait.group == DEFAULT_GROUP for wait in process.waits)
+        if (waits_in_default or not self.has_subgroups) and max(event.ranks) < MAX_RANKS:
+            self.attempt.absentees.append((event, event.ranks))
+
+    def _exit(self, event: Exit) -> None:
+        self.attempt.exits.append(event)
+        identities = self.identities
+        ranks = [event.rank]
+        if event.task_list:
+            ranks = [identities.of_task(task, trusted=event.launcher == "mpi") for task in expand_tasks(event.task_list)]
+        elif event.rank is None:
+            ranks = [None if event.pid is None else identities.of_process(event.speaker.host, event.pid)]
+            if ranks == [None] and event.local_rank is not None:
+                ranks = [identities.of_local(event, event.local_rank, event.launcher in ("spawn", "lightning"))]
+        for process in (self.rank(rank) for rank in ranks if rank is not None):
+            process.exit = process.exit if process.exit and event.launcher == "summary" else event
+            process.pid, process.local_rank = event.pid or process.pid, event.local_rank
+            if event.task_list and event.host and "[" not in event.host:
+                process.host = short_host(event.host)
+        if event.launcher == "lightning" and (parent := identities.of_local(event, 0, presume=True)) is not None:
+            self.rank(parent).alive = event  # the node's first process prints this line
+
+
+def _timeout_key(event: StuckWork | WorkStatus) -> object:
+    return event.speaker.group_rank, event.seq_num, getattr(event, "ran_ms", None)
+
+
+def _same_call(process: Process, call: Call) -> Call | None:
+    for wait in reversed(process.waits):
+        same_group = wait.group == call.group or UNKNOWN_GROUP in (wait.group, call.group)
+        if wait.seq_num == call.seq_num and same_group and (call.op is None or wait.op in (None, call.op)):
+            if isinstance(wait.event, StuckWork) and isinstance(call.event, StuckWork):
+                if None not in (wait.event.ran_ms, call.event.ran_ms) and wait.numel != call.numel:
+                    continue
+            return wait
+    return None
+
+
+def _shows_subgroups(events: list[Event], watchdog: list[StuckWork | WorkStatus]) -> bool:
+    """Whether some line's `Rank N` is not the global rank N."""
+    for event in events:
+        if event.speaker.rank is not None and not (isinstance(event, Fingerprint) and event.of_peer):
+            own = event.group_rank if isinstance(event, Fingerprint | Echo) else None
+            number = event.speaker.group_rank if own is None else own
+            if number not in (None, event.speaker.rank) and not isinstance(event, Progress):
+                return True
+    # Before 2.2 there is no global prefix, and only two processes that claim one number give subgroups away.
+    accounts: dict[int | None, set[tuple[int | None, int | None]]] = defaultdict(set)
+    for each in watchdog:
+        if isinstance(each, StuckWork) and each.speaker.rank is None and each.ran_ms is not None:
+            accounts[each.speaker.group_rank].add((each.seq_num, each.ran_ms))
+    for own_accounts in accounts.values():
+        seq_nums = sorted(seq_num or 0 for seq_num, _ in own_accounts)
+        # One process reports each overdue work item once, and their numbers follow one another.
+        if any(later - earlier != 1 for earlier, later in itertools.pairwise(seq_nums)):
+            return not any(each.speaker.rank is not None for each in watchdog)
+    return False

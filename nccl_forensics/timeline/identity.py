@@ -1,0 +1,239 @@
+"""From identities as printed to global ranks.
+
+A local, task or communicator rank counts only where some line ties it to a global one.
+"""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+
+from ..events import Communicator, Dump, Event, Exit, Fault, Identity, Notice, Speaker, Stopped, StuckWork
+from ..reading import MAX_RANKS, InputError
+from .attempts import Segment
+
+_LOG_FOLDER = re.compile(r"(.*?)/?attempt_\d+/(\d{1,4})/[^/]+$")
+_RANK_IN_NAME = re.compile(r"(?<![a-z])(?<!local[_-])(?<!node[_-])(?:global)?rank[_.-]?(\d{1,7})(?!\d)[^/]*(?:/[^/]*)?$")
+_ADDRESS = re.compile(r"[\d.]+$|.*:")
+_HOST_RANKS = re.compile(r"'([\w.-]+)': \[([\d, ]+)\]")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What the user says about the job."""
+
+    world_size: int | None = None
+    ranks_per_node: int | None = None
+
+
+def short_host(host: str | None) -> str | None:
+    return host if host is None or _ADDRESS.match(host) else host.partition(".")[0]
+
+
+def expand_tasks(text: str) -> list[int]:
+    ranges = [[int(number) for number in part.split("-")] for part in text.split(",")]
+    return [task for each in ranges for task in range(each[0], min(each[-1], each[0] + 4096) + 1)]
+
+
+class Identities:
+    def __init__(self, segments: list[Segment], layout: Layout) -> None:
+        self.by_process: dict[tuple[str | None, int], int] = {}
+        self.hosts: dict[int, str] = {}
+        self.addresses: dict[str, str] = {}
+        self.file_ranks: dict[str, int] = {}
+        self.assumptions: list[str] = []
+        self.filtered = False
+        """torchrun's tee with the role "rank" comes with a filter that shows one rank to a node."""
+        self._tee_files: set[str] = set()
+        self._folders: dict[str, tuple[str, int]] = {}
+        self._offsets: dict[object, set[int]] = defaultdict(set)
+        self._by_pid: dict[int, set[int]] = defaultdict(set)
+        self._sizes: list[int] = []
+        self._highest = -1
+        self._workers: dict[object, set[int]] = defaultdict(set)
+        self._task_agrees: set[bool] = set()
+        self._has_node_launcher = self._has_wrappers = False
+        self._communicators: list[Communicator] = []
+        for segment in segments:
+            self._learn_file(segment)
+        self._settle_world(layout)
+        self._learn_communicators()
+        self._settle_files()
+
+    def _learn_file(self, segment: Segment) -> None:
+        file = segment.digest.file
+        speakers = {event.speaker for event in segment.events}
+        if match := _LOG_FOLDER.match(file):
+            self._folders[file] = match[1], int(match[2])
+        if any(speaker.role == "rank" for speaker in speakers):
+            self._tee_files.add(file)
+            self.filtered = True
+        speakers = {self._corrected(file, speaker) for speaker in speakers}
+        for speaker in speakers:
+            self._has_wrappers |= speaker.task is not None or speaker.mpi_rank is not None
+            if speaker.rank is not None:
+                self._learn(file, speaker, speaker.rank, speaker.local_rank, speaker.host, speaker.pid)
+                if (task := speaker.task if speaker.mpi_rank is None else speaker.mpi_rank) is not None and speaker.rank:
+                    self._task_agrees.add(task == speaker.rank)
+        launcher = False
+        for event in segment.events:
+            if isinstance(event, Exit | Stopped):
+                launcher = True
+                self._learn_ending(file, event)
+            elif isinstance(event, Communicator):
+                self._communicators.append(event)
+            elif isinstance(event, Identity | Fault | Notice | Dump | StuckWork):
+                self._learn_statement(file, event)
+        named = _RANK_IN_NAME.search(file.lower())
+        ranks = {speaker.rank for speaker in speakers} - {None}
+        # "rank0.log" can also be the log of node 0, with the launcher and all its workers.
+        if named and not launcher and ranks <= {int(named[1])} and len({s.pid for s in speakers} - {None}) <= 1:
+            self.file_ranks[file] = int(named[1])
+            self._learn(file, Speaker(), int(named[1]), None, None, None)
+
+    def _learn(
+        self, file: str, speaker: Speaker, rank: int, local_rank: int | None, host: str | None, pid: int | None
+    ) -> None:
+        if rank >= MAX_RANKS:
+            raise InputError(f"{file}: names rank {rank:,}; the limit is {MAX_RANKS:,} ranks")
+        self._highest = max(self._highest, rank)
+        if host:
+            self.hosts[rank] = short_host(host) or host
+        if pid is not None:
+            self.by_process[short_host(host), pid] = rank
+            self._by_pid[pid].add(rank)
+        if local_rank is not None:
+            self._offsets[self._node(file, speaker)].add(rank - local_rank)
+
+    def _learn_ending(self, file: str, event: Exit | Stopped) -> None:
+        if isinstance(event, Stopped) or event.launcher in ("torchrun", "summary"):
+            self._has_node_launcher = True
+            if event.pid is not None:
+                self._workers[self._node(file, event.speaker), event.speaker.launcher_pid].add(event.pid)
+        if isinstance(event, Exit):
+            if event.rank is not None:
+                self._learn(file, event.speaker, event.rank, event.local_rank, event.host, event.pid)
+            if event.launcher == "srun":
+                self._has_wrappers = True
+                if event.task_list and "[" not in (event.host or "") and len(expand_tasks(event.task_list)) > 1:
+                    self._task_agrees.add(True)
+
+    def _learn_statement(self, file: str, event: Identity | Fault | Notice | Dump | StuckWork) -> None:
+        if isinstance(event, StuckWork):
+            gathers = event.op in ("ALLGATHER", "_ALLGATHER_BASE") and event.speaker.group == "0"
+            if gathers and event.numel_in and event.numel_out and event.numel_out % event.numel_in == 0:
+                self._sizes.append(event.numel_out // event.numel_in)
+        elif isinstance(event, Dump):
+            self._sizes += [group.ranks.count(",") + 1 for group in event.groups if group.name == "0" and group.ranks]
+        elif isinstance(event, Notice):
+            self._has_node_launcher |= event.kind == "torchrun_started"
+        elif event.world_size:
+            self._sizes.append(event.world_size)
+        if not isinstance(event, Identity):
+            return
+        if event.rank is not None:
+            self._learn(file, event.speaker, event.rank, event.local_rank, event.host, event.pid)
+        if event.group_size and (event.speaker.group == "0" or event.speaker.group_id == 0):
+            self._sizes.append(event.group_size)
+        if event.address and event.speaker.host:
+            self.addresses[event.address] = short_host(event.speaker.host) or ""
+        for host, text in _HOST_RANKS.findall(event.host_ranks or ""):
+            ranks = [int(rank) for rank in re.findall(r"\d{1,6}", text)]
+            for local_rank, rank in enumerate(ranks):
+                node = Speaker(host=host) if event.speaker.host else event.speaker
+                self._learn(file, node, rank, local_rank, None if host == "localhost" else host, None)
+
+    def _settle_world(self, layout: Layout) -> None:
+        stated = [size for size in self._sizes if self._highest < size]
+        widest = max((each.nranks for each in self._communicators), default=0)
+        owners = defaultdict(set)
+        for each in self._communicators:
+            if each.nranks == widest:
+                owners[each.comm_rank].add((each.speaker.host, each.speaker.pid))
+        processes = {(each.speaker.host, each.speaker.pid) for each in self._communicators}
+        # The widest communicator is the world if nothing seen lies outside it and no sibling shares its numbers.
+        spans_all = widest >= len(processes) and widest > self._highest and all(len(o) == 1 for o in owners.values())
+        self.world_size = layout.world_size or max([*stated, widest if spans_all else 0])
+        self.world_size_known = self.world_size > max(0, self._highest)
+        self.world_communicator = widest if spans_all and widest == self.world_size else None
+        workers = max(map(len, self._workers.values()), default=0)
+        if not self.world_size_known:
+            self.world_size = max(self._highest + 1, workers, widest)
+        if self.world_size > MAX_RANKS:
+            raise InputError(f"the logs give {self.world_size:,} ranks; the limit is {MAX_RANKS:,}")
+        self.ranks_per_node = layout.ranks_per_node
+        self._one_node = (
+            not self._has_wrappers
+            and len({*self.hosts.values()}) <= 1
+            and {0} >= {offset for offsets in self._offsets.values() for offset in offsets}
+            and self.world_size <= (layout.ranks_per_node or 8)
+        )
+        self._known_one_node = self.world_size_known and self.world_size <= (layout.ranks_per_node or workers)
+
+    def _learn_communicators(self) -> None:
+        for each in self._communicators:
+            host, pid = each.speaker.host, each.speaker.pid
+            if each.nranks == self.world_communicator and pid is not None and each.comm_rank < each.nranks:
+                local_rank = self._corrected(each.origin.file, each.speaker).local_rank
+                if (short_host(host), pid) not in self.by_process:
+                    self._learn(each.origin.file, each.speaker, each.comm_rank, local_rank, host, pid)
+
+    def _settle_files(self) -> None:
+        for file, (folder, local_rank) in self._folders.items():
+            if (rank := self._from_local(folder, local_rank)) is not None:
+                self.file_ranks[file] = rank
+
+    def _corrected(self, file: str, speaker: Speaker) -> Speaker:
+        if file in self._tee_files and speaker.role is None and speaker.rank is not None:
+            return speaker._replace(rank=None, local_rank=speaker.rank)
+        if file in self._folders:
+            return speaker._replace(local_rank=self._folders[file][1])
+        return speaker
+
+    def _node(self, file: str, speaker: Speaker) -> object:
+        """Lines of one node share a log folder, or a file and its wrappers."""
+        if file in self._folders:
+            return self._folders[file][0]
+        return file, speaker.task, speaker.mpi_rank, short_host(speaker.host) if speaker.pid is None else None
+
+    def _from_local(self, node: object, local_rank: int) -> int | None:
+        offsets = self._offsets.get(node) or ({0} if self._known_one_node else set())
+        if not offsets and self._one_node and self._offsets and len({f for f, _ in self._folders.values()}) <= 1:
+            offsets = {0}
+        return local_rank + next(iter(offsets)) if len(offsets) == 1 else None
+
+    def of_process(self, host: str | None, pid: int) -> int | None:
+        if (rank := self.by_process.get((short_host(host), pid))) is not None:
+            return rank
+        ranks = self._by_pid.get(pid, ())
+        if len(ranks) == 1 and (host is None or (None, pid) in self.by_process):
+            return next(iter(ranks))
+        return None
+
+    def of_task(self, task: int, trusted: bool = False) -> int | None:
+        agrees = self._task_agrees == {True} or (trusted and not self._task_agrees)
+        return task if agrees and not self._has_node_launcher and task < MAX_RANKS else None
+
+    def of_local(self, event: Event, local_rank: int, presume: bool = False) -> int | None:
+        """`presume` is for mp.spawn and Lightning, which start one node's processes and never print a global rank."""
+        rank = self._from_local(self._node(event.origin.file, event.speaker), local_rank)
+        if rank is None and presume and self._one_node and local_rank < MAX_RANKS:
+            if not self.assumptions:
+                self.assumptions.append("nothing shows a second node, so the launcher's process numbers are read as ranks")
+            return local_rank
+        return rank
+
+    def of_speaker(self, event: Event) -> int | None:
+        speaker, file = event.speaker, event.origin.file
+        if speaker.rank is not None and file not in self._tee_files:
+            return speaker.rank
+        speaker = self._corrected(file, speaker)
+        rank = speaker.rank if speaker.rank is not None else self.file_ranks.get(file)
+        if rank is None and speaker.pid is not None:
+            rank = self.of_process(speaker.host, speaker.pid)
+        if rank is None and speaker.local_rank is not None:
+            rank = self.of_local(event, speaker.local_rank, presume=speaker.role == "spawn")
+        if rank is None and speaker.mpi_rank is not None:
+            rank = self.of_task(speaker.mpi_rank, trusted=True)
+        if rank is None and speaker.task is not None:
+            rank = self.of_task(speaker.task)
+        return rank

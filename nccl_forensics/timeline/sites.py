@@ -1,0 +1,96 @@
+"""What a Python stack says about where a rank stood."""
+
+import functools
+import re
+from typing import NamedTuple
+
+from ..events import Frame
+
+_LIBRARY = re.compile(
+    r"(?:site|dist)-packages/|/lib/python3|^<(?:frozen|string)|/bin/[\w-]+$"
+    r"|(?:^|/)(?:torch|accelerate|transformers|deepspeed|(?:pytorch_)?lightning|tqdm)/(?!examples)"
+    r"|^(?:threading|queue|selectors|runpy|contextlib|socket|multiprocessing/\w+)\.py"
+)
+_LAUNCHER = re.compile(r"torch/distributed/(?:run|launch|launcher/api|elastic/(?:agent|rendezvous)/.*)\.py$")
+_OPS = {
+    "barrier": "BARRIER", "monitored_barrier": "BARRIER", "all_reduce": "ALLREDUCE", "broadcast": "BROADCAST",
+    "broadcast_object_list": "BROADCAST", "all_gather": "ALLGATHER", "all_gather_object": "ALLGATHER",
+    "all_gather_into_tensor": "_ALLGATHER_BASE", "reduce_scatter_tensor": "_REDUCE_SCATTER_BASE", "reduce": "REDUCE",
+    "reduce_scatter": "REDUCE_SCATTER", "gather": "GATHER", "gather_object": "GATHER", "scatter": "SCATTER",
+    "all_to_all": "ALLTOALL", "all_to_all_single": "ALLTOALL", "send": "SEND", "recv": "RECV",
+}  # fmt: skip
+_LIBRARY_EVALUATION = {
+    "evaluate", "_evaluate", "evaluation_loop", "prediction_loop", "prediction_step", "validation_step", "test_step",
+    "run_evaluation", "_run_evaluate", "_evaluation_step", "_run_sanity_check", "evaluate_and_print_results",
+}  # fmt: skip
+_EVALUATION = {"eval", "evaluate", "evaluation", "validate", "validation", "valid", "val", "test", "predict"}
+# `train_and_evaluate` is the whole loop, and `validate_config` checks settings.
+_NOT_EVALUATION = {"train", "is", "args", "config", "cfg", "input", "inputs", "kwargs", "path", "params", "get", "build"}
+_STARTING = {"init_process_group", "_new_process_group_helper", "_create_c10d_store", "_store_based_barrier"}
+_ENTRY_POINTS = {"<module>", "_run_module_as_main", "_bootstrap", "_wrap", "spawn_main", "run_path"}
+
+
+class Site(NamedTuple):
+    op: str | None = None
+    """The torch.distributed call in the stack."""
+    phases: frozenset[str] = frozenset()
+    user_frames: tuple[Frame, ...] = ()
+    is_launcher: bool = False
+    from_entry_point: bool = False
+    """A traceback that a handler prints starts at the handler, not at the program's entry point."""
+
+    @property
+    def phase(self) -> str | None:
+        order = ("starting", "saving", "evaluation", "loading", "backward", "forward")
+        return next((phase for phase in order if phase in self.phases), None)
+
+    @property
+    def key(self) -> tuple[object, ...]:
+        """Equal for two ranks at one place in the program."""
+        return *((frame.function, frame.line) for frame in self.user_frames), self.op, self.phases
+
+    @property
+    def communicates(self) -> bool:
+        return self.op is not None or bool(self.phases & {"backward", "buffer_sync", "sharding", "gpu_sync"})
+
+
+def is_library(frame: Frame) -> bool:
+    return bool(_LIBRARY.search(frame.file.replace("\\", "/")))
+
+
+@functools.lru_cache(4096)
+def site_of(frames: tuple[Frame, ...]) -> Site:
+    if not frames:
+        return Site()
+    calls = (f.function for f in frames if f.file.endswith("distributed_c10d.py") and f.function in _OPS)
+    spawning = frames[-1].file.endswith("multiprocessing/spawn.py") and frames[-1].function == "join"
+    return Site(
+        _OPS.get(next(calls, "")),
+        frozenset(phase for frame in frames for phase in _phases(frame)),
+        tuple(frame for frame in frames if not is_library(frame)),
+        spawning or any(_LAUNCHER.search(frame.file) for frame in frames),
+        frames[0].function in _ENTRY_POINTS or frames[0].file.endswith("errors/__init__.py"),
+    )
+
+
+@functools.lru_cache(16384)
+def _phases(frame: Frame) -> tuple[str, ...]:
+    name = frame.function.rpartition(".")[2]
+    words, file, library = set(name.lower().split("_")), frame.file, is_library(frame)
+    signs = {
+        "starting": name in _STARTING,
+        "evaluation": name in _LIBRARY_EVALUATION
+        or file.endswith("evaluation_loop.py")
+        or (not library and words & _EVALUATION and not words & _NOT_EVALUATION),
+        "saving": ("save" in words and "evaluate" not in words and "backward" not in words) or name == "state_dict",
+        "loading": "torch/utils/data/" in file or name == "__getitem__",
+        "backward": name == "backward" or ".backward(" in frame.source,
+        "forward": name == "forward",
+        "buffer_sync": name in ("_sync_buffers", "_rebuild_buckets"),
+        "sharding": "/fsdp/" in file or "runtime/zero/" in file,
+        "new_pass": name == "synchronize_rng_state",
+        "gpu_sync": name == "synchronize" and library,
+        "subgroup": not library and "group=" in frame.source,
+        "sleeping": "sleep(" in frame.source,
+    }
+    return tuple(phase for phase, shown in signs.items() if shown)

@@ -1,0 +1,225 @@
+"""Settling each process's state, and the groups that ranks wait in."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+
+from ..events import DumpSignal, Echo, Event, Exit, Fault, Stack, Stopped, StuckWork
+from .attempts import Segment
+from .folding import UNKNOWN_GROUP, Folder
+from .model import DEFAULT_GROUP, Attempt, Call, Group, Process
+from .sites import site_of
+
+_SIGNALS = {
+    "SIGHUP": 1, "Hangup": 1, "SIGINT": 2, "Interrupt": 2, "SIGILL": 4, "Illegal instruction": 4, "SIGABRT": 6,
+    "Aborted": 6, "SIGBUS": 7, "Bus error": 7, "SIGFPE": 8, "Floating point exception": 8, "SIGKILL": 9, "Killed": 9,
+    "SIGSEGV": 11, "Segmentation fault": 11, "SIGTERM": 15, "Terminated": 15,
+}  # fmt: skip
+
+
+def signal_number(name: str | None) -> int | None:
+    return None if name is None else int(name) if name.isdigit() else _SIGNALS.get(name)
+
+
+def signal_name(number: int) -> str:
+    return next((name for name, each in _SIGNALS.items() if each == number), f"signal {number}")
+
+
+def fatal_signal(exit: Exit | None) -> int | None:
+    if exit is None:
+        return None
+    return -exit.exit_code if exit.exit_code is not None and exit.exit_code < 0 else signal_number(exit.signal)
+
+
+def add_unnumbered_waits(folder: Folder) -> None:
+    """Gloo errors, aborts and stacks show that a rank waited, though not at which number."""
+    attempt = folder.attempt
+    _attribute_by_exit(folder)
+    for process in attempt.processes:
+        stack, sign = folder.wait_frames.get(process), folder.waiting_signs.get(process)
+        if not stack and process.sample and site_of(process.sample.frames).communicates:
+            stack = process.sample
+        counters = process.counters.get(DEFAULT_GROUP)
+        if counters and isinstance(counters.event, DumpSignal) and (counters.enqueued or 0) > (counters.completed or 0):
+            seq_num = (counters.completed or 0) + 1
+            if not any(wait.group == DEFAULT_GROUP or wait.seq_num == seq_num for wait in process.waits):
+                process.waits.append(Call(counters.event, DEFAULT_GROUP, seq_num))
+        if not process.waits and (event := sign or stack):
+            call = Call(event, None if isinstance(event, DumpSignal) else UNKNOWN_GROUP)
+            if process.history:
+                last = process.history[-1]
+                call.seq_num, call.op, call.numel, call.shape = last.seq_num, last.op, last.numel, last.shape
+            timer = process.echo("timeout")
+            call.timeout_ms = timer.timeout_ms if timer else getattr(event, "timeout_ms", None)
+            process.waits.append(call)
+        if stack and process.waits and not process.wait.frames and _could_be_at(process.wait, stack):
+            process.wait.frames = stack.frames
+        if process.waits and process.wait.op is None:
+            process.wait.op = process.wait.site.op
+    for rank, call in folder.hearsay.items():
+        waits = folder.rank(rank).waits
+        if all(wait.seq_num is None and not wait.mismatch for wait in waits):
+            call.frames = waits[0].frames if waits else ()
+            waits[:] = [call]
+
+
+def _could_be_at(wait: Call, stack: Stack) -> bool:
+    """The CPU runs ahead, so the call that notices an abort need not be the one that hung."""
+    site = site_of(stack.frames)
+    if not isinstance(wait.event, StuckWork):
+        return True
+    if site.op is None:
+        return bool(site.phases & {"backward", "buffer_sync", "sharding", "new_pass"}) and wait.numel != 1
+    return site.op == wait.op or (site.op == "BARRIER" and wait.op == "ALLREDUCE" and wait.numel in (None, 1))
+
+
+def _attribute_by_exit(folder: Folder) -> None:
+    """One nameless last word belongs to the one rank whose exit it fits."""
+    attempt = folder.attempt
+    launchers = {exit.origin.file for exit in attempt.exits if exit.launcher == "torchrun"}
+    if sum(exit.launcher == "torchrun" for exit in attempt.exits) > len(launchers):
+        return
+    for code in (1, -6):
+        owners = [
+            p for p in attempt.ranks.values()
+            if p.exit and p.exit.exit_code == code and not (p.error or p.waits or p in folder.waiting_signs)
+        ]  # fmt: skip
+        if code == 1:
+            nameless = [p for p in attempt.unnamed if p.error or p in folder.wait_frames]
+        else:
+            nameless = [p for p in attempt.unnamed if p.echo("size_differs") or (p.faults and not p.error)]
+        if len(owners) == len(nameless) == 1:
+            (owner,), (source,) = owners, nameless
+            owner.error, owner.faults, owner.echoes = source.error, owner.faults + source.faults, source.echoes
+            owner.caught += source.caught
+            if source in folder.waiting_signs:
+                folder.waiting_signs[owner] = folder.waiting_signs[source]
+            if source in folder.wait_frames:
+                folder.wait_frames[owner] = folder.wait_frames[source]
+            attempt.unnamed.remove(source)
+
+
+def build_groups(folder: Folder, members: dict[str, tuple[int, ...]]) -> None:
+    attempt = folder.attempt
+    # Beside ranks that are named, a nameless waiter is likely to be one of them again.
+    waiting = [p for p in attempt.ranks.values() if p.waits] or [p for p in attempt.unnamed if p.waits]
+    named = {wait.group for process in waiting for wait in process.waits} - {None, UNKNOWN_GROUP}
+    shared_ids = {
+        name for name, ranks in folder.group_ranks.items()
+        if name.startswith("id ") and any(process.rank != number for process, number in ranks.items())
+    }  # fmt: skip
+    guess = DEFAULT_GROUP if named <= {DEFAULT_GROUP} and not folder.has_subgroups else None
+    numbered = {(wait.seq_num, wait.op): wait.group for p in waiting for wait in p.waits if wait.group in named}
+    for process in waiting:
+        for wait in process.waits:
+            if wait.group == UNKNOWN_GROUP:
+                one_wide_group = len(named) == 1 and not folder.has_subgroups
+                wait.group = guess or (numbered.get((wait.seq_num, wait.op)) if one_wide_group else None)
+                if wait.group and UNKNOWN_GROUP in process.counters:
+                    process.counters[wait.group] = process.counters.pop(UNKNOWN_GROUP)
+            if wait.group in shared_ids:
+                wait.group = None
+            if wait.group is None:
+                continue
+            if wait.group not in attempt.groups:
+                attempt.groups[wait.group] = _group(folder, wait.group, members.get(wait.group), wait.group not in named)
+            group = attempt.groups[wait.group]
+            if not group.waiters or group.waiters[-1] is not process:
+                group.waiters.append(process)
+            if wait.numel and wait.numel_out and "ALLTOALL" not in (wait.op or ""):
+                ratio = max(wait.numel, wait.numel_out) // min(wait.numel, wait.numel_out)
+                group.least_size = max(group.least_size, ratio if ratio <= 2**20 else 0)
+
+
+def _group(folder: Folder, name: str, members: Sequence[int] | None, assumed: bool) -> Group:
+    numbers = folder.group_ranks.get(name, {})
+    # Libraries make their own copy of the world, in which every rank keeps its number.
+    is_world = len(numbers) > max(2, folder.attempt.world_size // 2) and all(p.rank == n for p, n in numbers.items())
+    if members is None and (name == DEFAULT_GROUP or is_world):
+        members = range(folder.attempt.world_size)
+    least_size = max(2, len(members or ()), max(numbers.values(), default=0) + 1)
+    return Group(name, folder.descs.get(name), members, least_size, assumed=assumed)
+
+
+def settle_states(folder: Folder, segments: list[Segment]) -> None:
+    attempt, identities = folder.attempt, folder.identities
+    for rank, process in attempt.ranks.items():
+        process.host = process.host or identities.hosts.get(rank)
+        process.host = attempt.hosts_by_address.get(process.host or "", process.host)
+    _spread_hosts(attempt, identities.ranks_per_node)
+    for process in attempt.processes:
+        process.state = _state(process)
+    if not attempt.losses and attempt.groups:
+        for rank in _would_be_heard(folder, segments):
+            if folder.rank(rank).state == "unseen":
+                folder.rank(rank).state = "silent"
+
+
+def _spread_hosts(attempt: Attempt, ranks_per_node: int | None) -> None:
+    if ranks_per_node:
+        hosts = {rank // ranks_per_node: process.host for rank, process in attempt.ranks.items() if process.host}
+        for rank, process in attempt.ranks.items():
+            process.host = process.host or hosts.get(rank // ranks_per_node)
+            process.local_rank = rank % ranks_per_node
+
+
+def _state(process: Process) -> str:
+    signal = fatal_signal(process.exit)
+    if process.error and process.error.kind == "exception":
+        return "raised"
+    if process.error:
+        return "crashed"
+    if process.waits:
+        return "waiting"
+    if signal in (4, 7, 8, 11) or (signal == 9 and not process.stopped and process.exit.launcher != "srun"):  # type: ignore[union-attr]
+        return "crashed"
+    if process.progress and process.progress[-1].activity == "finished":
+        process.left = process.left or process.progress[-1]
+    if process.exit and process.exit.exit_code == 0:
+        process.left = process.exit
+    if process.left:
+        return "exited"
+    if process.sample or process.has_dump or isinstance(process.alive, DumpSignal):
+        return "busy"
+    if process.alive is None and (process.stopped or signal == 15):
+        process.alive = process.stopped or process.exit
+    return "unseen"
+
+
+def _would_be_heard(folder: Folder, segments: list[Segment]) -> set[int]:
+    """The ranks whose timeout, had they printed one, would be in the files that were supplied."""
+    attempt, identities = folder.attempt, folder.identities
+    reporters: dict[str, set[int]] = defaultdict(set)
+    last_report: dict[str, int] = {}
+    for rank, process in attempt.ranks.items():
+        if process.waits and (origin := process.wait.event.origin).line is not None:
+            reporters[origin.file].add(rank)
+            last_report[origin.file] = max(last_report.get(origin.file, 0), origin.line)
+    heard: set[int] = set()
+    span = identities.ranks_per_node or max((max(each) - min(each) + 1 for each in reporters.values()), default=1)
+    kinds = {re.sub(r"\d+", "", file) for file in reporters}
+    for segment in segments:
+        digest, file = segment.digest, segment.digest.file
+        if digest.cut_short or digest.has_gaps:
+            continue
+        if file in identities.file_ranks:
+            frozen_bar = any(getattr(event, "ends_file", False) for event in segment.events[-1:])
+            if re.sub(r"\d+", "", file) in kinds and (frozen_bar or not digest.ends_mid_line):
+                heard.add(identities.file_ranks[file])
+        elif file in reporters and any(_follows_reports(event, last_report[file]) for event in segment.events):
+            ranks = reporters[file]
+            if len(reporters) == 1:
+                heard.update(range(attempt.world_size))
+            elif span > 1:
+                heard.update(range(min(ranks) // span * span, min(attempt.world_size, (max(ranks) // span + 1) * span)))
+    return heard
+
+
+def _follows_reports(event: Event, last_report: int) -> bool:
+    """Shows that the log was not cut while the ranks were still reporting."""
+    if (event.origin.line or 0) <= last_report:
+        return False
+    if isinstance(event, Echo):
+        return event.kind in ("going_down", "aborted")
+    repeated = isinstance(event, StuckWork) and event.speaker.rank is None and event.speaker.group_id is not None
+    return repeated or isinstance(event, Exit | Stopped | Stack | Fault)
