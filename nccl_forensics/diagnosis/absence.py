@@ -4,7 +4,7 @@ from collections import Counter
 
 from ..events import Absentees, Echo, Progress, StuckWork
 from ..timeline import DEFAULT_GROUP, Attempt, Call, Process, site_of
-from .findings import cite, precedes
+from .findings import cite
 from .stall import Link, Stall, at_boundary, cite_call, is_sharded, said
 from .waits import chain_from, is_stray
 from .wording import duration, ranks_in_words, verb, who
@@ -141,7 +141,7 @@ def still_working(attempt: Attempt, waiters: list[Process]) -> Stall | None:
     bar = before[-1]
     later = next((b for b in bars[len(before) :] if b.total == bar.total and (b.step or 0) > (bar.step or 0)), None)
     waited = (getattr(call.event, "ran_ms", None) or call.timeout_ms or 0) / 1000
-    finished = [p for p in attempt.progress if p.is_bar and p.step == p.total and precedes(p, bar)]
+    finished = [p for p in attempt.progress if p.is_bar and p.step == p.total and p.origin.file == origin.file]
     after_training = bar.epoch is None and any((bar.origin.line or 0) - (p.origin.line or 0) == 1 for p in finished)
     own_work = after_training or bar.activity in ("evaluating", "preparing")
     spans_the_wait = own_work and 0.9 * waited <= (bar.elapsed_s or 0) <= 1.05 * waited

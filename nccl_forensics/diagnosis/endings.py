@@ -63,7 +63,8 @@ def _was_stalled(stall: Stall, kill: Event) -> bool:
     if stall.pattern == "elsewhere" and stall.odd_call and stall.rest_call:
         return stall.odd_call.seq_num is not None or stall.odd_call.is_barrier != stall.rest_call.is_barrier
     waits = [process.wait for process in (*stall.rest, *stall.odd) if process.waits]
-    if not waits:
+    # Nobody takes stack dumps of a job that seems well.
+    if not waits or any(process.sample and not process.sample.exception for process in stall.odd):
         return stall.named
     return any(wait.event is not kill and (wait.timeout_ms or precedes(wait.event, kill)) for wait in waits)
 
@@ -81,12 +82,12 @@ def _quiet_before(attempt: Attempt, kill: Event) -> tuple[Progress, int] | None:
 
 def unexplained_exit(attempt: Attempt) -> Finding | None:
     failed = [exit for exit in attempt.exits if exit.exit_code != 0]
-    others = [event for event in attempt.events if isinstance(event, Stopped | Kill)]
+    others = [event for event in attempt.events if isinstance(event, (Stopped, Kill))]
     others += [echo for process in attempt.processes for echo in process.echoes]
     if not failed and not others:
         return None
     if not failed:
-        if not any(isinstance(event, Stopped | Kill) for event in others) and _completion(attempt):
+        if not any(isinstance(event, (Stopped, Kill)) for event in others) and _completion(attempt):
             return None  # store errors at shutdown
         summary = "the job failed, and these lines are only what followed"
         return Finding("undetermined", POSSIBLE + 0.05, summary, [cite(others[0], "an effect, not a cause")], action="collect_more")

@@ -8,6 +8,8 @@ from ..timeline import Process
 
 HIGH, MEDIUM, LOW, POSSIBLE = 3.0, 2.0, 1.0, 0.5
 """Weights. A finding's confidence is the highest of the first three that its weight reaches."""
+HEDGE = "\0"
+"""Stands in a summary where "probably" or "perhaps" goes, once the confidence is known."""
 _QUOTE_CHARACTERS = 320
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ..events import Dump, Event
 from ..timeline import Attempt, Call, Group, Process
-from .findings import Evidence, Finding, Location, cite
+from .findings import HEDGE, Evidence, Finding, Location, cite
 from .wording import call_in_words, place, verb, who
 
 _GRADIENT_ELEMENTS = 256
@@ -55,7 +55,7 @@ class Stall:
     @property
     def subject(self) -> str:
         """For a sentence that accuses."""
-        return who(self.odd) if self.named else "some rank"
+        return (who(self.odd) if self.named else "some rank") + HEDGE
 
     @property
     def odd_is_rank0(self) -> bool:
@@ -75,10 +75,12 @@ class Stall:
         quotes = [*self.evidence, *(evidence or [])]
         return Finding(cause, weight, summary, quotes, against or [], culprits, suspects, action, location=location)
 
-    def contrast(self) -> str:
+    def contrast(self, after_subject: bool = True) -> str:
         """Such as "rank 2 is in a barrier while ranks 0-1 are in the backward pass"."""
         assert self.odd_call and self.rest_call
         odd = f"{who(self.odd)} {verb(self.odd, 'is', 'are')} in {call_in_words(self.odd_call)}"
+        if self.named and len(self.odd) == 1 and after_subject:
+            odd = f"it is in {call_in_words(self.odd_call)}"
         return f"{odd} while {who(self.rest)} {verb(self.rest, 'is', 'are')} in {call_in_words(self.rest_call)}"
 
 

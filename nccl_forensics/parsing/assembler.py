@@ -28,6 +28,7 @@ class _Open:
     prefix: bytes
     last_line: int
     frames: list[Frame] = field(default_factory=list)
+    taken: tuple[Frame, ...] = ()
     whole: bool = True
     wanted: bool = True
     chained: bool = False
@@ -62,9 +63,11 @@ class Assembler:
     def feed(self, line: bytes, number: int, records: list[Record]) -> list[Event] | None:
         """The events that this line completes, or None if the line is ordinary output."""
         self._out = out = []
-        piece = records[0] if records and isinstance(records[0].event, Piece) else None
-        frame_line = piece and isinstance(piece.event, Piece) and piece.event.kind != "bare_exception"
-        claimed = self.is_open and not frame_line and self._continue(line, number, bool(records))
+        claimed = False
+        if self.is_open:
+            first = records[0][0] if records else None
+            if not isinstance(first, Piece) or first.kind == "bare_exception":
+                claimed = self._continue(line, number, bool(records))
         for event, start in records:
             if not isinstance(event, Piece):
                 out.append(self._attribute(event, number))
@@ -84,6 +87,7 @@ class Assembler:
         frames, lines = _parse_frames(body.replace(prefix, b"") if prefix else body)
         assert self._newest
         self._newest.frames += frames
+        self._newest.taken = frames
         self._newest.last_line += lines
         return lines
 
@@ -93,10 +97,10 @@ class Assembler:
         if speaker.rank is None and speaker.pid is None:
             last = self._continued
             reach = 3 * _CONTINUATION_LINES if isinstance(event, Desync) else _CONTINUATION_LINES
-            if last and isinstance(event, Fault | Echo | Desync) and number - (last.origin.line or 0) <= reach:
+            if last and isinstance(event, (Fault, Echo, Desync)) and number - (last.origin.line or 0) <= reach:
                 if speaker.group_rank is None and speaker[1:6] == last.speaker[1:6]:
                     event = replace(event, speaker=last.speaker)
-            elif (heir := self._heir.get(speaker.stream)) and not isinstance(event, Exit):
+            elif self._heir and (heir := self._heir.get(speaker.stream)) and not isinstance(event, Exit):
                 event = replace(event, speaker=overlay(speaker, heir))
         if isinstance(event, StuckWork) or (isinstance(event, Echo) and event.kind == "nccl_error"):
             self._continued = event
@@ -117,7 +121,7 @@ class Assembler:
                 self._begin("exception" if kind == "frame" else "sample", style, piece, line[:start], number)
                 self._open[stream][-1].whole = False
             stack = self._open[stream][-1]
-            stack.frames.append(Frame(piece.file or "<cell>", piece.line_number or 0, piece.function or "<module>"))
+            stack.frames.append(Frame(piece.file or "", piece.line_number or 0, piece.function or "<module>"))
             stack.last_line, stack.wants_source = number, kind == "frame"
         elif kind == "bare_exception":
             self._bare_exception(piece, line, start, number)
@@ -206,7 +210,10 @@ class Assembler:
             if not after or after.startswith(b":"):
                 self._end(stream, _exception(self._file, line, number, stack.origin.clock, fields["exception"], after))
                 return True
-        if stack.wants_source and text and not _UNDERLINE.fullmatch(text):
+        if text.startswith((b"File ", b"Cell ")) and (fields := parse_unanchored("notebook_frame", text)):
+            function = fields.get("function", "<module>").rpartition(".")[2]
+            stack.frames.append(Frame(fields.get("file", "<cell>"), int(fields["line_number"]), function))
+        elif stack.wants_source and text and not _UNDERLINE.fullmatch(text):
             stack.frames[-1] = stack.frames[-1]._replace(source=text[:200].decode(errors="replace"))
         elif not rest.startswith(b"  ") and not _UNDERLINE.fullmatch(text):
             return False
@@ -261,7 +268,7 @@ class Assembler:
         stack = self._open[stream].pop()
         if exception and stack.wanted:
             origin, name, message = exception
-            frames = _shared(tuple(stack.frames[-_MAX_FRAMES:]))
+            frames = stack.taken if len(stack.taken) == len(stack.frames) else _shared(tuple(stack.frames[-_MAX_FRAMES:]))
             self._out.append(Stack(origin, stack.speaker, "exception", frames, name, message, stack.whole, stack.chained))
         else:
             self._emit(stack)
@@ -294,9 +301,9 @@ def _parse_frames(body: bytes) -> tuple[tuple[Frame, ...], int]:
     wants_source = False
     for line in lines[-4 * _MAX_FRAMES :]:
         records = reader.read(line, 0)
-        piece = records[0].event if records else None
+        piece = records[0][0] if records else None
         if isinstance(piece, Piece) and piece.kind == "frame":
-            frames.append(Frame(piece.file or "<cell>", piece.line_number or 0, piece.function or "<module>"))
+            frames.append(Frame(piece.file or "", piece.line_number or 0, piece.function or "<module>"))
             wants_source = True
         elif wants_source:
             frames[-1] = frames[-1]._replace(source=line.strip()[:200].decode(errors="replace"))

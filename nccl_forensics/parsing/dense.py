@@ -45,7 +45,7 @@ class DenseCalls:
 
     def _whole_call(self, line: bytes) -> NcclCall | None:
         records = self._reader.read(line, 0) if b": opCount" in line else None
-        call = records[0].event if records and len(records) == 1 else None
+        call = records[0][0] if records and len(records) == 1 else None
         return call if isinstance(call, NcclCall) and call.nranks else None
 
     def _learn(self, line: bytes, shape: bytes) -> _Key | None:
@@ -65,5 +65,6 @@ class DenseCalls:
 
     @staticmethod
     def standing_for(record: Record, omitted: int) -> Record:
-        assert isinstance(record.event, NcclCall)
-        return Record(replace(record.event, stands_for=omitted + 1), record.start)
+        call, start = record
+        assert isinstance(call, NcclCall)
+        return replace(call, stands_for=omitted + 1), start

@@ -12,6 +12,7 @@ from .documents import read_document
 from .scanner import Scanner
 
 _REPEATS_KEPT = 400
+_CAN_REPEAT = (Fault, Echo, Notice, Stack, Kill, Progress, NcclCall, Issued)
 
 
 @dataclass
@@ -39,7 +40,8 @@ def digest_input(item: Input) -> list[Digest]:
         keeper = _Keeper()
         for event in events:
             keeper.add(event)
-        digest.events, digest.omitted = keeper.kept(), keeper.omitted
+        digest.events = keeper.kept()
+        digest.omitted += keeper.omitted
         digests.append(digest)
     return digests
 
@@ -70,7 +72,7 @@ def _read(item: Input, everything: bool) -> Iterator[tuple[Digest, Iterator[Even
 
 
 def _events(source: Source, digest: Digest, everything: bool) -> Iterator[Event]:
-    scanner = Scanner(source.name, every_call=everything)
+    scanner = Scanner(source.name, everything)
     blocks = _guarded(source, digest)
     first = next(blocks, None)
     if first is None:
@@ -85,7 +87,7 @@ def _events(source: Source, digest: Digest, everything: bool) -> Iterator[Event]
     else:
         yield from scanner.scan(itertools.chain([first], blocks))
         digest.not_understood, digest.not_understood_lines = scanner.not_understood, scanner.not_understood_lines
-        digest.has_gaps = scanner.has_gaps
+        digest.has_gaps, digest.omitted = scanner.has_gaps, scanner.repeats
         if scanner.budget.refused:
             digest.cut_short = f"too many different lines; {scanner.budget.refused:,} messages were not parsed"
 
@@ -117,21 +119,21 @@ class _Keeper:
 
     def add(self, event: Event) -> None:
         key: object
-        if isinstance(event, NcclCall):
+        if not isinstance(event, _CAN_REPEAT):
+            self._events.append(event)
+        elif isinstance(event, NcclCall):
             key = event.speaker.host, event.speaker.pid, event.comm, event.op in ("Send", "Recv")
             self.omitted += event.stands_for - 1
             self._add_to_tail(key, event, TAIL)
         elif isinstance(event, Issued):
             self._add_to_tail((Issued, event.speaker), event, _REPEATS_KEPT // 8)
-        elif isinstance(event, Fault | Echo | Notice | Stack | Kill | Progress):
+        else:
             key = getattr(event, "kind", None), event.speaker, getattr(event, "group_rank", None)
             self._seen[key] += 1
             if self._seen[key] <= _REPEATS_KEPT:
                 self._events.append(event)
             else:
                 self._add_to_tail(key, event, _REPEATS_KEPT)
-        else:
-            self._events.append(event)
 
     def _add_to_tail(self, key: object, event: Event, length: int) -> None:
         tail = self._tails.setdefault(key, deque())

@@ -1,68 +1,138 @@
 """One line to its events. A line can hold several records, each with its own prefixes."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
-from ..events import NOBODY, Event, NcclCall, Notice, Origin
-from .mapping import builder
-from .prefixes import overlay, read_lead
-from .shapes import Budget, messages
+from ..events import NOBODY, Event, Origin, Speaker
+from .mapping import NO_EVENT, Builder, builder
+from .prefixes import LONG_LEAD, Layout, layout_of, overlay, read_lead
+from .shapes import HEX, Budget, ShapeMemo, messages
 
 _QUOTE_BYTES = 480
 _MAX_RECORDS = 2000
+_LONGEST_MEMOISED = 2048
+_REPEATED = ("timeout", "status")
+_REPEAT_REACH = 2000
 _MUST_PARSE = {"watchdog", "mismatch"}
+_new = tuple.__new__  # a NamedTuple's own constructor costs twice as much
+
+Record = tuple[Event, int]
+"""An event, and where in the line its message starts."""
 
 
-class Record(NamedTuple):
-    event: Event
+class _Step(NamedTuple):
+    """How to read one record from any line of one shape."""
+
+    floor: int
     start: int
+    focus: int
+    anchor: bytes
+    at: int
+    layout: Layout | None
+    cut: Callable[[bytes], tuple[bytes, ...]]
+    build: Builder
+    rule: str
+
+
+_lines: ShapeMemo[list[_Step]] = ShapeMemo()
 
 
 class LineReader:
-    def __init__(self, file: str, budget: Budget, reuse_shapes: bool = True) -> None:
+    """With `drop_repeats`, a timeout or status that its rank has only just printed is counted and not built."""
+
+    def __init__(self, file: str, budget: Budget, reuse_shapes: bool = True, drop_repeats: bool = False) -> None:
+        self.recent: dict[tuple[object, ...], int] | None = {} if drop_repeats else None
+        self.repeats = 0
         self.file, self.budget, self._reuse = file, budget, reuse_shapes
         self._messages = messages()
         self._host = b""
 
-    def read(self, line: bytes, number: int, hits: list[tuple[int, int]] | None = None) -> list[Record] | None:
+    def read(self, line: bytes, number: int) -> list[Record] | None:
         """None if the line looks as if it should parse, and does not."""
-        if hits is None:
-            hits = self._messages.hits(line)
-        if len(hits) > 1 and self._host and (seam := line.find(self._host, hits[0][0], hits[-1][0])) > 0:
-            return self._read_torn(line, number, seam)
+        shape = line.translate(HEX) if self._reuse and len(line) < _LONGEST_MEMOISED else None
+        try:
+            if shape and (steps := _lines.known.get(shape)) is not None:
+                return self._follow(steps, line, number)
+            return self._work_out(line, number, shape)
+        except ValueError:
+            # A letter where the first line of this shape had a digit, or the other way round.
+            return LineReader(self.file, self.budget, reuse_shapes=False)._work_out(line, number, None)
+
+    def _follow(self, steps: list[_Step], line: bytes, number: int) -> list[Record]:
         records: list[Record] = []
         speaker = wrappers = NOBODY
-        floor, clock, suspicious = 0, None, False
-        for at, anchor in hits[:_MAX_RECORDS]:
-            if at < floor:
+        clock = None
+        for floor, start, focus, anchor, at, layout, cut, build, rule in steps:
+            if not line.startswith(anchor, at):
+                raise ValueError(anchor)
+            lead, own_clock = layout.read(line[floor:]) if layout else read_lead(line[floor:start], self.budget, not floor)
+            if floor:
+                speaker = overlay(wrappers if lead.starts_record else speaker, lead.speaker)
+            else:
+                speaker, wrappers = lead.speaker, lead.wrappers
+            clock = own_clock or clock
+            values = cut(line[start:])
+            if rule in _REPEATED and self.recent is not None and self._is_repeat(self.recent, rule, speaker, values, number):
                 continue
+            first = 0 if start < _QUOTE_BYTES // 2 else start - _QUOTE_BYTES // 3
+            text = line[first : first + _QUOTE_BYTES].decode(errors="replace")
+            focus = focus - first if text.isascii() else len(line[first:focus].decode(errors="replace"))
+            origin = _new(Origin, (self.file, number, text, clock, focus))
+            records.append((build(origin, speaker, values), start))
+        return records
+
+    def _is_repeat(
+        self, recent: dict[tuple[object, ...], int], rule: str, speaker: Speaker, values: tuple[bytes, ...], number: int
+    ) -> bool:
+        if len(recent) > _REPEAT_REACH:
+            recent.clear()
+        if rule == "status":
+            key: tuple[object, ...] = speaker, values
+            recent[speaker.group_rank, values[0]] = number
+        else:
+            key = speaker.group_rank, values
+        # A repeated timeout names the group, which the first does not. That adds nothing once a status line has.
+        informed = rule == "status" or (speaker.group_rank, values[0]) in recent
+        owner = (key, speaker.rank) if speaker.rank is not None else key
+        repeat = informed and number - recent.get(owner, -_REPEAT_REACH) < _REPEAT_REACH
+        recent[key] = recent[owner] = number
+        self.repeats += repeat
+        return repeat
+
+    def _work_out(self, line: bytes, number: int, shape: bytes | None) -> list[Record] | None:
+        hits = self._messages.hits(line)[:_MAX_RECORDS]
+        if len(hits) > 1 and self._host and (seam := line.find(self._host, hits[0][0], hits[-1][0])) > 0:
+            return self._read_torn(line, number, seam)
+        steps: list[_Step] = []
+        floor, suspicious, reusable, refused = 0, False, True, self.budget.refused
+        understood, skip_until = False, 0
+        for at, anchor in hits:
+            if at < max(floor, skip_until):
+                continue
+            reusable &= self._messages.ignores_digits[anchor]
             if not (match := self._messages.match(line, at, anchor, floor, self.budget, self._reuse)):
                 suspicious |= bool(self._messages.families[anchor] & _MUST_PARSE)
                 continue
-            start, plan, window = match
+            start, plan = match
             if plan.rule == "relevant":
                 suspicious |= at == hits[-1][0] and read_lead(line[: start + plan.end], self.budget)[0].level != "I"
                 continue
-            lead, own_clock = read_lead(line[floor:start], self.budget, not floor)
-            if not floor:
-                speaker, wrappers = lead.speaker, lead.wrappers
-            else:
-                speaker = overlay(wrappers if lead.starts_record else speaker, lead.speaker)
-            clock = own_clock or clock
-            first = 0 if start < _QUOTE_BYTES // 2 else start - _QUOTE_BYTES // 3
-            text = line[first : first + _QUOTE_BYTES].decode(errors="replace")
-            focus = start - first if text.isascii() else len(line[first:start].decode(errors="replace"))
-            try:
-                event = builder(plan.rule, plan.names)(
-                    Origin(self.file, number, text, clock, focus), speaker, plan.cut(window)
-                )
-            except ValueError:
-                # Hex letters where the shape's first line had a decimal number.
-                return LineReader(self.file, self.budget, reuse_shapes=False).read(line, number)
-            records.append(Record(event, start))
-            if not floor and speaker.host and type(event) in (NcclCall, Notice):
-                self._host = speaker.host.encode() + b":"
+            if plan.rule in NO_EVENT:
+                understood, skip_until = True, start + plan.end
+                continue
+            layout = layout_of(line[floor:start], self.budget, not floor) if start - floor <= LONG_LEAD else None
+            build = builder(plan.rule, plan.names)
+            steps.append(_Step(floor, start, start + plan.focus, self._messages.anchors[anchor], at, layout, plan.cut, build, plan.rule))
             floor = start + plan.end
-        return None if suspicious and not records else records
+            reusable &= not (shape and shape[floor - 1 : floor + 1] == b"00")
+        if suspicious and not steps and not understood:
+            return None
+        records = self._follow(steps, line, number)
+        if records and records[0][0].speaker.device is not None:
+            self._host = f"{records[0][0].speaker.host}:".encode()
+        if shape and reusable and refused == self.budget.refused and (steps or _lines.failed_again(shape)):
+            _lines.remember(shape, steps)
+        return records
 
     def _read_torn(self, line: bytes, number: int, seam: int) -> list[Record]:
         """Split at a known host, because a pointer that is glued to one would swallow its start."""
@@ -70,7 +140,7 @@ class LineReader:
         host, start = self._host, 0
         while start < len(line):
             self._host = b""
-            records += [Record(r.event, start + r.start) for r in self.read(line[start:seam], number) or ()]
+            records += [(event, start + at) for event, at in self.read(line[start:seam], number) or ()]
             start, seam = seam, line.find(host, seam + 1) % (len(line) + 1)
         self._host = host
         return records

@@ -1,5 +1,6 @@
 """Which event each grammar rule gives. A rule's named terminals fill the event's fields of the same name."""
 
+import dataclasses
 import functools
 import re
 from collections.abc import Callable
@@ -30,6 +31,7 @@ from ..events import (
 )
 from .prefixes import read_clock
 
+Builder = Callable[[Origin, Speaker, tuple[bytes, ...]], Event]
 Mapping = tuple[type[Event], dict[str, Any]]
 
 
@@ -53,11 +55,11 @@ EVENTS: dict[str, Mapping] = {
     "desync_joined": _as(Desync, joined=True),
     "desync_behind": _as(Desync, joined=False),
     "group_created": _as(Identity, kind="group"),
-    "group_options": _as(Notice, kind="routine"),
+    "group_options": _as(Notice, kind="group_options"),
     "nccl2_timeout": _as(Echo, kind="timeout"),
     "store_gone": _as(Echo, kind="store_closed"),
     **_kinds(Echo, "watchdog_stuck going_down monitor_aborts aborted awaiting_unique_id nccl_error"),
-    **_kinds(Notice, "routine interpreter_exit relevant"),
+    **_kinds(Notice, "interpreter_exit"),
     # mismatch.lark
     "own_fingerprint": _as(Fingerprint),
     "peer_fingerprint": _as(Fingerprint, of_peer=True),
@@ -89,8 +91,6 @@ EVENTS: dict[str, Mapping] = {
     **_kinds(Fault, "gpu_out_of_memory invalid_device gpu_failed peer_gpu_failed cuda_error xid switch_failed"),
     **_kinds(Fault, "oom_killer host_out_of_memory loader_shared_memory native_crash"),
     # stacks.lark
-    "py_spy_parent": _as(Notice, kind="routine"),
-    "notebook_frame": _as(Piece, kind="frame"),
     **_kinds(Piece, "traceback frame chained survivable bare_exception collective_stack fatal_signal"),
     **_kinds(Piece, "faulthandler_thread faulthandler_frame py_spy"),
     # launchers.lark
@@ -115,8 +115,10 @@ EVENTS: dict[str, Mapping] = {
     **_kinds(Notice, "torchrun_started restart training_ended trainer_started checkpoint lines_folded"),
 }
 
+NO_EVENT = {"routine", "relevant", "py_spy_parent"}
+
 # Terminals that match differently from their namesakes, and so need another name.
-_FIELD_OF = {"signal_name": "signal", "host_list": "host", "bare_file": "file", "nccl_op": "op"}
+_FIELD_OF = {"signal_name": "signal", "host_list": "host", "nccl_op": "op"}
 _NUMBERS = re.compile(rb"\d+")
 _UNSET_SIZE = 2**64 - 1
 
@@ -124,6 +126,11 @@ _UNSET_SIZE = 2**64 - 1
 def _element_count(value: bytes) -> int | None:
     """An unset size prints as 2**64 - 1, or from 2.9 as 0."""
     return int(value) % _UNSET_SIZE or None
+
+
+@functools.lru_cache(4096)
+def _text(value: bytes) -> str:
+    return value.decode(errors="replace")
 
 
 def _converter(name: str, annotation: object) -> Callable[[bytes], Any]:
@@ -135,21 +142,29 @@ def _converter(name: str, annotation: object) -> Callable[[bytes], Any]:
         return bool
     if annotation in (int, int | None):
         return int
-    return lambda value: value.decode(errors="replace")
+    return _text
 
 
 @functools.cache
-def builder(rule: str, terminals: tuple[str, ...]) -> Callable[[Origin, Speaker, tuple[bytes, ...]], Event]:
+def builder(rule: str, terminals: tuple[str, ...]) -> Builder:
     """A function from these terminals' text to the rule's event. It raises ValueError on a corrupt number."""
     event, constants = EVENTS[rule]
-    declared = event.__dataclass_fields__
+    declared = dataclasses.fields(event)[2:]
+    defaults = [constants.get(field.name, field.default) for field in declared]
     names = [_FIELD_OF.get(terminal, terminal) for terminal in terminals]
-    fields = [(i, name, _converter(name, declared[name].type)) for i, name in enumerate(names) if name in declared]
+    fills = [
+        (position, names.index(field.name), _converter(field.name, field.type))
+        for position, field in enumerate(declared)
+        if field.name in names
+    ]
     when = terminals.index("when") if "when" in terminals else None
 
     def build(origin: Origin, speaker: Speaker, values: tuple[bytes, ...]) -> Event:
         if when is not None:
             origin = origin._replace(clock=read_clock("iso_time", values[when]))
-        return event(origin, speaker, **constants, **{name: convert(values[i]) for i, name, convert in fields})
+        arguments = defaults.copy()
+        for position, index, convert in fills:
+            arguments[position] = convert(values[index])
+        return event(origin, speaker, *arguments)
 
     return build

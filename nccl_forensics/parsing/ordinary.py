@@ -39,8 +39,10 @@ class LookBack:
             self._pieces.clear()
             start = block.data.rfind(b"\n", end - 2 * _LOOK_BACK_BYTES, end - _LOOK_BACK_BYTES) + 1 or start
             start = max(start, end - 2 * _LOOK_BACK_BYTES)
+        if block.data.startswith(b"frame #", start):
+            start = block.data.find(b"\n", block.data.rfind(b"frame #", start, end), end) + 1 or end
         text = block.data[start:end].removesuffix(b"\n")
-        if text.startswith(b"frame #") or not text.strip():
+        if not (words := text.strip()) or (words.startswith(b"terminate called") and b"\n" not in words):
             return
         if next_index is None:
             next_index = block.newlines + (not block.data.endswith(b"\n"))
@@ -73,7 +75,7 @@ class LookBack:
     def _newest_first(self) -> Iterator[tuple[bytes, int, bool]]:
         for text, numbers, glued in reversed(self._pieces):
             for back, line in enumerate(reversed(text.split(b"\n"))):
-                if line.strip() and b"frame #" not in line:
+                if line.strip() and b"frame #" not in line and b"] NCCL INFO " not in line:
                     yield line, numbers - back if isinstance(numbers, int) else numbers[-1 - back], glued
 
     def _progress(self, line: bytes, number: int, glued: bool) -> Progress | None:
@@ -87,7 +89,7 @@ class LookBack:
         if glued:
             found = tuple(each for each in found if bar and each.start <= bar.start)
         rules = {each.rule for each in found}
-        if not rules - {"rank"} or "prose" in rules:
+        if not rules - {"rank"} or ("prose" in rules and not bar):
             return None
         fields: dict[str, Any] = {}
         for each in sorted(found, key=lambda each: each is not bar):

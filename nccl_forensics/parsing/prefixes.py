@@ -5,15 +5,16 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from ..events import NOBODY, Speaker, to_clock
-from .shapes import DIGITS, Budget, cutter, searcher
+from .shapes import DIGITS, Budget, ShapeMemo, cutter, searcher
 
 _RECORD_HEADS = {"torch_rank", "cpp_head", "glog_head", "nccl_head"}
 _LEADING_ONLY = {"srun", "node", "tee"}
 _WRAPPERS = _LEADING_ONLY | {"tee_as_rank", "mpi", "actor", "pod", "syslog", "timestamp"}
 _TIMES = {"date_time", "iso_time", "syslog_time"}
 _TEXT_FIELDS = {"role", "host", "group", "group_desc"}
-_MAX_CACHED = 20_000
+_MAX_CACHED = 1024
 _FAR, _NEAR = 160, 400
+LONG_LEAD = _FAR + _NEAR
 
 
 class Lead(NamedTuple):
@@ -29,14 +30,14 @@ class Lead(NamedTuple):
 _NO_LEAD = Lead()
 
 
-class _Layout:
+class Layout:
     """Where the identities and the time are in any prefix of one shape."""
 
     def __init__(self, text: bytes, at_line_start: bool) -> None:
         wrappers: dict[str, tuple[int, int]] = {}
         record: dict[str, tuple[int, int]] = {}
         self.time: tuple[str, slice] | None = None
-        self.starts_record = self.tee_as_rank = False
+        self.starts_record = tee_as_rank = False
         self.end = 0
         previous = None
         for found in searcher("prefixes").search(text):
@@ -50,61 +51,68 @@ class _Layout:
                 # A record glued to a torn one must not inherit its identity.
                 if not (previous and previous.rule == "torch_rank" and not text[previous.end : found.start].strip()):
                     record.clear()
-            self.tee_as_rank |= found.rule == "tee_as_rank"
+            tee_as_rank |= found.rule == "tee_as_rank"
             for name, start, stop in found.fields:
                 if name in _TIMES:
                     self.time = name, slice(start, stop)
                 else:
                     (wrappers if found.rule in _WRAPPERS else record)["host" if name == "node" else name] = start, stop
             previous = found
-        self.wrapper_names, self.names = tuple(wrappers), (*wrappers, *record)
-        self.cut = cutter([*wrappers.values(), *record.values()])
-        self.leads: dict[tuple[bytes, ...], Lead] = {}
+        self.level = text[slice(*record.pop("level"))].decode() if "level" in record else None
+        if "group_desc" in record and "group" not in record:
+            record["group"] = record.pop("group_id")  # 2.4 prints the GUID where 2.3 prints the local id
+        self._cut = cutter([*wrappers.values(), *record.values()])
+        fields = [(Speaker._fields.index(name), bytes.decode if name in _TEXT_FIELDS else int) for name in (*wrappers, *record)]
+        self._fields: list[tuple[int, Any]] = fields
+        self._wrapper_count = len(wrappers)
+        self._blank = list(Speaker(role="rank") if tee_as_rank else NOBODY)
+        self._leads: dict[tuple[bytes, ...], Lead] = {}
 
-    def lead(self, values: tuple[bytes, ...]) -> Lead:
-        fields: dict[str, Any] = {"role": "rank"} if self.tee_as_rank else {}
-        wrappers = NOBODY
-        for count, (name, value) in enumerate(zip(self.names, values, strict=True), 1):
-            fields[name] = value.decode(errors="replace") if name in _TEXT_FIELDS or name == "level" else int(value)
-            if count == len(self.wrapper_names):
-                wrappers = Speaker(**fields)
-        level = fields.pop("level", None)
-        if "group_desc" in fields and "group" not in fields:
-            fields["group"] = str(fields.pop("group_id"))  # 2.4 prints the GUID where 2.3 prints the local id
-        if len(self.leads) > _MAX_CACHED:
-            self.leads.clear()
-        lead = self.leads[values] = Lead(Speaker(**fields), wrappers, self.starts_record, level, self.end)
+    def read(self, text: bytes) -> tuple[Lead, int | None]:
+        """Raises ValueError if `text` only seems to have this layout."""
+        values = self._cut(text)
+        lead = self._leads.get(values) or self._lead(values)
+        return lead, read_clock(self.time[0], text[self.time[1]]) if self.time else None
+
+    def _lead(self, values: tuple[bytes, ...]) -> Lead:
+        identities, wrappers = self._blank.copy(), NOBODY
+        for count, (index, convert) in enumerate(self._fields):
+            identities[index] = convert(values[count])
+            if count + 1 == self._wrapper_count:
+                wrappers = _new(Speaker, identities)
+        if len(self._leads) > _MAX_CACHED:
+            self._leads.clear()
+        fields = _new(Speaker, identities), wrappers, self.starts_record, self.level, self.end
+        lead = self._leads[values] = _new(Lead, fields)
         return lead
 
 
-_layouts: tuple[dict[bytes, _Layout], ...] = ({}, {})
+_new = tuple.__new__  # a NamedTuple's own constructor costs twice as much
+_layouts: tuple[ShapeMemo[Layout], ...] = (ShapeMemo(), ShapeMemo())
+
+
+def layout_of(text: bytes, budget: Budget, at_line_start: bool) -> Layout | None:
+    shape, layouts = text.translate(DIGITS), _layouts[at_line_start]
+    layout = layouts.known.get(shape)
+    if layout is None and budget.spend():
+        layouts.remember(shape, layout := Layout(text, at_line_start))
+    return layout
 
 
 def read_lead(text: bytes, budget: Budget, at_line_start: bool = True) -> tuple[Lead, int | None]:
     """The identities and the clock in `text`."""
-    if not text:
-        return _NO_LEAD, None
-    if len(text) > _FAR + _NEAR:
+    if len(text) > LONG_LEAD:
         # A record glued to a long progress bar: the wrappers are at one end and the record's head at the other.
         far, _ = read_lead(text[:_FAR], budget, at_line_start)
         near, clock = read_lead(text[-_NEAR:], budget, at_line_start=False)
         return near._replace(speaker=overlay(far.wrappers, near.speaker), wrappers=far.wrappers, end=far.end), clock
-    shape, layouts = text.translate(DIGITS), _layouts[at_line_start]
-    layout = layouts.get(shape)
-    if layout is None:
-        if not budget.spend():
-            return _NO_LEAD, None
-        if len(layouts) > _MAX_CACHED:
-            layouts.clear()
-        layout = layouts[shape] = _Layout(text, at_line_start)
-    values = layout.cut(text)
-    lead = layout.leads.get(values) or layout.lead(values)
-    return lead, read_clock(layout.time[0], text[layout.time[1]]) if layout.time else None
+    layout = layout_of(text, budget, at_line_start)
+    return layout.read(text) if layout else (_NO_LEAD, None)
 
 
 @functools.lru_cache(_MAX_CACHED)
 def overlay(under: Speaker, over: Speaker) -> Speaker:
-    return Speaker(*(old if new is None else new for old, new in zip(under, over, strict=True)))  # type: ignore[arg-type]
+    return over if under is NOBODY else Speaker(*(old if new is None else new for old, new in zip(under, over, strict=True)))  # type: ignore[arg-type]
 
 
 @functools.lru_cache(4096)

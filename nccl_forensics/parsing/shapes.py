@@ -4,10 +4,11 @@ A shape is the text with its digits masked, and its hex digits too for the rules
 """
 
 import functools
+import itertools
 import re
 from collections.abc import Callable, Sequence
 from operator import itemgetter
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import ahocorasick_rs
 
@@ -26,20 +27,44 @@ _ANCHORS_PER_AUTOMATON = 64
 class Plan:
     """How to cut the fields out of any text of one shape."""
 
-    __slots__ = ("cut", "end", "names", "rule", "spans")
+    __slots__ = ("cut", "end", "focus", "names", "rule")
 
     def __init__(self, rule: str, end: int, fields: Sequence[tuple[str, int, int]]) -> None:
         self.rule, self.end = rule, end
         self.names = tuple(name for name, _, _ in fields)
-        self.spans = tuple((start, stop) for _, start, stop in fields)
-        self.cut = cutter(self.spans)
+        self.cut = cutter([(start, stop) for _, start, stop in fields])
+        # A message's numbers say more than its words, so a short quote starts just before the first.
+        self.focus = max(0, fields[0][1] - len("WorkNCCL(SeqNum=")) if fields else 0
 
 
 def cutter(spans: Sequence[tuple[int, int]]) -> Callable[[bytes], tuple[bytes, ...]]:
     slices = [slice(*span) for span in spans]
     if len(slices) > 1:
         return itemgetter(*slices)
-    return lambda text: tuple([text[each] for each in slices])
+    if slices:
+        return lambda text, only=slices[0]: (text[only],)  # type: ignore[misc]
+    return lambda text: ()
+
+
+Known = TypeVar("Known")
+
+
+class ShapeMemo(Generic[Known]):
+    def __init__(self) -> None:
+        self.known: dict[bytes, Known] = {}
+        self.failures: dict[bytes, int] = {}
+
+    def remember(self, shape: bytes, value: Known) -> None:
+        if len(self.known) > _MAX_SHAPES:
+            self.known.clear()
+        self.known[shape] = value
+
+    def failed_again(self, shape: bytes) -> bool:
+        """One corrupt line must not hide the good lines of its shape, so a failure is believed only when repeated."""
+        if len(self.failures) > _MAX_SHAPES:
+            self.failures.clear()
+        self.failures[shape] = self.failures.get(shape, 0) + 1
+        return self.failures[shape] >= 3
 
 
 class Budget:
@@ -64,30 +89,27 @@ class _Rules:
         masks = {row.mask for row in rows}
         self.mask = _MASKS[masks.pop()] if len(masks) == 1 else None
         self.has_head = rows[0].head is not None
-        self.plans: dict[bytes, Plan] = {}
-        self.failures: dict[bytes, int] = {}
+        self.plans: ShapeMemo[Plan | None] = ShapeMemo()
 
     @functools.cached_property
     def head(self) -> re.Pattern[bytes]:
         return re.compile(f"(?:{self.rows[0].head})[ \\t]*{re.escape(self.rows[0].anchor)}\\Z".encode())
 
     def parse(self, window: bytes, shape: bytes | None, budget: Budget) -> Plan | None:
-        # One corrupt line must not hide the good lines of its shape, so a failure is believed only when repeated.
-        if (shape is not None and self.failures.get(shape, 0) >= 3) or not budget.spend():
+        if shape in self.plans.known:
+            return self.plans.known[shape]
+        if not budget.spend():
             return None
         parses = [(row.rule, grammar.family(row.family).parse(row.rule, window)) for row in self.rows]
         rule, parse = max(parses, key=lambda each: each[1].end if each[1] else 0)
-        plan = Plan(rule, parse.end, parse.fields) if parse else None
-        if shape is None:
-            return plan
-        if len(self.plans) + len(self.failures) > _MAX_SHAPES:
-            self.plans.clear()
-            self.failures.clear()
-        if not parse or not plan:
-            self.failures[shape] = self.failures.get(shape, 0) + 1
-        elif not any(shape[end - 1 : end + 1] == b"00" for end in parse.boundaries):
-            # A token that ends inside a masked run would end elsewhere in another line of this shape.
-            self.plans[shape] = plan
+        if parse is None:
+            if shape is not None and self.plans.failed_again(shape):
+                self.plans.remember(shape, None)
+            return None
+        plan = Plan(rule, parse.end, parse.fields)
+        # A token that ends inside a masked run would end elsewhere in another line of this shape.
+        if shape is not None and not any(shape[end - 1 : end + 1] == b"00" for end in parse.boundaries):
+            self.plans.remember(shape, plan)
         return plan
 
 
@@ -107,12 +129,18 @@ class Messages:
             self._rules[next(filter(anchor.startswith, roots))].append(_Rules(each))
         self._candidates = list(self._rules.values())
         self.families = [{row.family for r in rules for row in r.rows if row.rule != "relevant"} for rules in self._candidates]
+        self.ignores_digits = [all(r.mask for r in rules) for rules in self._candidates]
         self.anchors = [root.encode() for root in roots]
         self._automata = [
             (first, ahocorasick_rs.BytesAhoCorasick(chunk, ahocorasick_rs.MatchKind.LeftmostFirst))
             for first in range(0, len(roots), _ANCHORS_PER_AUTOMATON)
             for chunk in [self.anchors[first : first + _ANCHORS_PER_AUTOMATON]]
         ]
+
+    def offsets(self, data: bytes) -> list[int]:
+        """Where the anchors are in `data`, in order."""
+        found = (automaton.find_matches_as_indexes(data) for _, automaton in self._automata)
+        return sorted(map(itemgetter(1), itertools.chain.from_iterable(found)))
 
     def hits(self, data: bytes) -> list[tuple[int, int]]:
         """The offset and number of each anchor in `data`, in order."""
@@ -124,8 +152,8 @@ class Messages:
 
     def match(
         self, line: bytes, at: int, anchor: int, floor: int, budget: Budget, reuse: bool = True
-    ) -> tuple[int, Plan, bytes] | None:
-        """The start, plan and text of the longest message that holds this anchor and starts at `floor` or later."""
+    ) -> tuple[int, Plan] | None:
+        """The start and plan of the longest message that holds this anchor and starts at `floor` or later."""
         best = None
         for rules in self._candidates[anchor]:
             if not line.startswith(rules.anchor, at):
@@ -136,13 +164,9 @@ class Messages:
                     continue
                 start = head.start()
             window = line[start : at + WINDOW_BYTES]
-            if reuse:
-                shape = window.translate(rules.mask)
-                plan = rules.plans.get(shape) or rules.parse(window, shape, budget)
-            else:
-                plan = rules.parse(window, None, budget)
+            plan = rules.parse(window, window.translate(rules.mask) if reuse else None, budget)
             if plan and (best is None or start + plan.end > best[0] + best[1].end):
-                best = start, plan, window
+                best = start, plan
         return best
 
 

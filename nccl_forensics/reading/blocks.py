@@ -90,5 +90,5 @@ def _document_kind(head: bytes) -> str | None:
 
 def _is_binary(head: bytes) -> bool:
     # Processes that share an NCCL debug file leave runs of NUL in what is otherwise text.
-    sample = _NUL_RUN.sub(b"", head[:8192])
+    sample = _NUL_RUN.sub(b"", head[:8192]) if head.find(b"\0", 0, 8192) >= 0 else head[:8192]
     return len(sample) - len(sample.translate(None, _CONTROLS)) > max(4, len(sample) // 20)

@@ -12,21 +12,22 @@ _SPELT_OUT_COLOUR = re.compile(rb"(?:ESC|#033|\^\[|\\x1b|\\u001b|\\033)?\[[0-9;]
 _QUOTE_MARKS = re.compile(rb"^(?:> ?)+", re.MULTILINE)
 _LINE_START = re.compile(r"\[(?:rank\d|default\d|[IWEF][\d ])|[IWEF]\d{4} |\s\s|File \"|frame #|Traceback |\d{4}-\d\d-")
 _WIDEST_TERMINAL = 320
-_LARGEST_PASTE = 2**18
+_LARGEST_PASTE = 2**16
+"""Larger than forums and issue trackers accept."""
 
 
 def tidy(data: bytes) -> tuple[bytes, list[int] | None]:
     """The clean text and, if wrapped lines were joined, the number that each line had."""
-    if not data.isascii() or b"&" in data or b"#01" in data:
+    if not data.isascii() or b";" in data or b"#015" in data:
         for old, new in _REPLACEMENTS.items():
             data = data.replace(old, new)
-    if b"0m" in data:
+    if len(data) <= _LARGEST_PASTE and b"[0m" in data:
         data = _SPELT_OUT_COLOUR.sub(b"", data)
     if b"\r" in data:
         data = data.replace(b"\r\n", b"\n") if b"\n" in data else data.replace(b"\r", b"\n")
     if data.startswith(b">") or data.find(b"\n>", 0, 4096) >= 0:
         data = _QUOTE_MARKS.sub(b"", data)
-    if len(data) > _LARGEST_PASTE or max(map(len, data.split(b"\n"))) > 3 * _WIDEST_TERMINAL:
+    if len(data) > _LARGEST_PASTE:
         return data, None
     return _unwrap(data)
 

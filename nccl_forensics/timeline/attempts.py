@@ -86,7 +86,7 @@ class _Splitter:
         rank = speaker.rank if speaker.rank is not None else speaker.group_rank
         if isinstance(event, Exit):
             return self._ending_key(event) in self.endings
-        if isinstance(event, Notice | Identity):
+        if isinstance(event, (Notice, Identity)):
             starts = event.kind in ("torchrun_started", "deepspeed_started", "lightning_member")
             return starts and (self.failed or self.ending is not None)
         if isinstance(event, StuckWork) and speaker.rank is not None and event.origin.clock is not None:
@@ -145,6 +145,9 @@ def _once_per_process(event: Event) -> object:
 
 def _split_file(digest: Digest) -> list[Segment]:
     events = digest.events
+    clocks = [event.origin.clock or 0 for event in events if type(event) is StuckWork and event.origin.clock]
+    if {Exit, Kill, Notice, Identity}.isdisjoint(map(type, events)) and max(clocks, default=0) - min(clocks, default=0) < _CLOCK_SLACK:
+        return [_segment(digest, events)]
     starts = [0]
     splitter, index = _Splitter(), 0
     while index < len(events):

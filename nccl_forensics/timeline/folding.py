@@ -2,6 +2,7 @@
 
 import itertools
 from collections import defaultdict
+from operator import attrgetter
 
 from ..events import (
     Absentees,
@@ -53,15 +54,15 @@ class Folder:
         self.hearsay: dict[int, Call] = {}
         self._unnamed: dict[object, Process] = {}
         self._last_waiter: Process | None = None
-        watchdog = [event for event in attempt.events if isinstance(event, StuckWork | WorkStatus)]
+        watchdog = [event for event in attempt.events if isinstance(event, (StuckWork, WorkStatus))]
         self._guids = any(event.origin.clock is not None for event in watchdog)
         self.has_subgroups = _shows_subgroups(attempt.events, watchdog)
-        self._known_timeouts = {_timeout_key(e) for e in watchdog if identities.of_speaker(e) is not None}
+        self._known_timeouts = {_timeout_key(e) for e in watchdog if type(e) is StuckWork and e.speaker.rank is not None}
 
     def fold(self) -> None:
-        for _, group in itertools.groupby(self.attempt.events, key=lambda event: event.origin[:2]):
+        for _, group in itertools.groupby(self.attempt.events, key=attrgetter("origin.line", "origin.file")):
             line = list(group)
-            lent = self._line_owner(line)
+            lent = self._line_owner(line) if type(line[0]) is Stack else None
             for event in line:
                 self._fold(event, line, lent)
 
@@ -116,7 +117,7 @@ class Folder:
         match event:
             case StuckWork() | WorkStatus():
                 # what() repeats a timeout without the prefix that says whose it is.
-                if self.identities.of_speaker(event) is not None or _timeout_key(event) not in self._known_timeouts:
+                if event.speaker.rank is not None or _timeout_key(event) not in self._known_timeouts:
                     self._watchdog(lent or self._owner(event), event)
             case Echo():
                 self._echo(lent or self._owner(event), event)
@@ -207,18 +208,16 @@ class Folder:
         process.bus_id = event.bus_id or process.bus_id
 
     def _stack(self, process: Process, event: Stack, line: list[Event]) -> None:
+        is_main = bool(event.frames) and not event.frames[0].file.endswith("threading.py")
         if event.kind == "collective":
             waiter = process if process.waits else self._last_waiter
             if waiter and waiter.waits:
                 waiter.waits[-1].frames = event.frames
         elif event.kind == "crash":
-            if not process.waits and process not in self.waiting_signs and not (process.error and process.error.frames):
+            if not (process.error and process.error.frames) and (is_main or not event.frames):
                 process.error = event
         elif event.kind == "sample" or event.exception == "KeyboardInterrupt":
-            # Of a process's threads, the one that runs the program starts at its entry point.
-            is_main = event.frames and event.frames[0].function != "_bootstrap" and "threading" not in event.frames[0].file
-            if is_main or (event.frames and "multiprocessing" in event.frames[0].file):
-                process.sample = event
+            process.sample = event if is_main else process.sample
         else:
             self._exception(process, event, line)
 
@@ -269,6 +268,8 @@ class Folder:
         waits_in_default = bool(process.waits) and all(wait.group == DEFAULT_GROUP for wait in process.waits)
         if (waits_in_default or not self.has_subgroups) and max(event.ranks) < MAX_RANKS:
             self.attempt.absentees.append((event, event.ranks))
+            for rank in event.ranks:
+                self.rank(rank)
 
     def _exit(self, event: Exit) -> None:
         self.attempt.exits.append(event)
@@ -307,11 +308,14 @@ def _same_call(process: Process, call: Call) -> Call | None:
 def _shows_subgroups(events: list[Event], watchdog: list[StuckWork | WorkStatus]) -> bool:
     """Whether some line's `Rank N` is not the global rank N."""
     for event in events:
-        if event.speaker.rank is not None and not (isinstance(event, Fingerprint) and event.of_peer):
-            own = event.group_rank if isinstance(event, Fingerprint | Echo) else None
-            number = event.speaker.group_rank if own is None else own
-            if number not in (None, event.speaker.rank) and not isinstance(event, Progress):
+        rank, number = event.speaker.rank, event.speaker.group_rank
+        if rank is not None and number != rank and type(event) is not Progress:
+            if number is None and isinstance(event, (Fingerprint, Echo)) and not getattr(event, "of_peer", False):
+                number = event.group_rank
+            if number is not None and number != rank:
                 return True
+    if any(each.speaker.rank is not None for each in watchdog):
+        return False
     # Before 2.2 there is no global prefix, and only two processes that claim one number give subgroups away.
     accounts: dict[int | None, set[tuple[int | None, int | None]]] = defaultdict(set)
     for each in watchdog:
@@ -321,5 +325,5 @@ def _shows_subgroups(events: list[Event], watchdog: list[StuckWork | WorkStatus]
         seq_nums = sorted(seq_num or 0 for seq_num, _ in own_accounts)
         # One process reports each overdue work item once, and their numbers follow one another.
         if any(later - earlier != 1 for earlier, later in itertools.pairwise(seq_nums)):
-            return not any(each.speaker.rank is not None for each in watchdog)
+            return True
     return False

@@ -76,12 +76,12 @@ class Identities:
                     self._task_agrees.add(task == speaker.rank)
         launcher = False
         for event in segment.events:
-            if isinstance(event, Exit | Stopped):
+            if isinstance(event, (Exit, Stopped)):
                 launcher = True
                 self._learn_ending(file, event)
             elif isinstance(event, Communicator):
                 self._communicators.append(event)
-            elif isinstance(event, Identity | Fault | Notice | Dump | StuckWork):
+            elif isinstance(event, (Identity, Fault, Notice, Dump, StuckWork)):
                 self._learn_statement(file, event)
         named = _RANK_IN_NAME.search(file.lower())
         ranks = {speaker.rank for speaker in speakers} - {None}
@@ -217,7 +217,7 @@ class Identities:
         """`presume` is for mp.spawn and Lightning, which start one node's processes and never print a global rank."""
         rank = self._from_local(self._node(event.origin.file, event.speaker), local_rank)
         if rank is None and presume and self._one_node and local_rank < MAX_RANKS:
-            if not self.assumptions:
+            if not self.assumptions and self._highest < 0:
                 self.assumptions.append("nothing shows a second node, so the launcher's process numbers are read as ranks")
             return local_rank
         return rank

@@ -2,9 +2,10 @@
 
 import re
 
-from ..events import DumpSignal, Echo, Exit, Identity, Notice, Stack, StuckWork, WorkStatus
+from ..events import DumpSignal, Echo, Exit, Fingerprint, Identity, Notice, Stack, StuckWork, WorkStatus
 from .model import Attempt
 
+_SAMPLE = 5000
 _BY_PATH = {
     "transformers/trainer": "transformers",
     "lightning/": "lightning",
@@ -30,14 +31,18 @@ _BY_KIND = {
 
 def describe_setting(attempt: Attempt) -> None:
     stacks, versions = set(), set()
-    for event in attempt.events:
+    # Every rank runs the same software, so the two ends of a huge job tell as much as all of it.
+    events = attempt.events
+    for event in events if len(events) <= 2 * _SAMPLE else events[:_SAMPLE] + events[-_SAMPLE:]:
         if isinstance(event, Stack):
             stacks.add(event.frames)
-        elif isinstance(event, StuckWork | WorkStatus | DumpSignal):
+        elif isinstance(event, (StuckWork, WorkStatus, DumpSignal)):
             versions.add(_least_version(event))
+        elif isinstance(event, Fingerprint) and event.calls_before is None:
+            versions.add((1, 10))
         elif isinstance(event, Echo):
             attempt.uses_gloo |= bool(re.search(r"gloo/|Gloo\.cpp", event.origin.text))
-        elif isinstance(event, Notice | Identity | Exit):
+        elif isinstance(event, (Notice, Identity, Exit)):
             kind = event.launcher if isinstance(event, Exit) else event.kind
             attempt.frameworks.update([_BY_KIND[kind]] if kind in _BY_KIND else [])
     files = {frame.file for frames in stacks for frame in frames}
@@ -45,7 +50,7 @@ def describe_setting(attempt: Attempt) -> None:
     if any("v_num=" in progress.origin.text for progress in attempt.progress[-5:]):
         attempt.frameworks.add("lightning")
     attempt.torch_version = max(versions, default=None)
-    attempt.uses_gloo &= not versions
+    attempt.uses_gloo &= versions <= {(1, 10)}
 
 
 def _least_version(event: StuckWork | WorkStatus | DumpSignal) -> tuple[int, int]:

@@ -35,7 +35,14 @@ def add_unnumbered_waits(folder: Folder) -> None:
     """Gloo errors, aborts and stacks show that a rank waited, though not at which number."""
     attempt = folder.attempt
     _attribute_by_exit(folder)
+    timed_out = any(process.waits for process in attempt.processes)
     for process in attempt.processes:
+        if process.error and process.error.kind == "crash":
+            # The watchdog's abort, and whatever breaks in its wake, only shows where the rank stood.
+            gave_up = process.waits or process in folder.waiting_signs
+            if gave_up or (timed_out and process.error.exception == "Aborted"):
+                process.sample = process.sample or (process.error if process.error.frames else None)
+                process.error = None
         stack, sign = folder.wait_frames.get(process), folder.waiting_signs.get(process)
         if not stack and process.sample and site_of(process.sample.frames).communicates:
             stack = process.sample
@@ -222,4 +229,4 @@ def _follows_reports(event: Event, last_report: int) -> bool:
     if isinstance(event, Echo):
         return event.kind in ("going_down", "aborted")
     repeated = isinstance(event, StuckWork) and event.speaker.rank is None and event.speaker.group_id is not None
-    return repeated or isinstance(event, Exit | Stopped | Stack | Fault)
+    return repeated or isinstance(event, (Exit, Stopped, Stack, Fault))

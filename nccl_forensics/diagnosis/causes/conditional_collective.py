@@ -30,7 +30,7 @@ def judge(attempt: Attempt, stall: Stall) -> Finding | None:
     if stall.pattern == "behind" and odd and rest and not stall.named:
         # An all-gather or reduction ends only when all have joined it, so ranks cannot be several such calls apart.
         apart = (rest.seq_num or 0) - (odd.seq_num or 0) > 1 and odd.op != rest.op and "BROADCAST" not in (odd.op, rest.op)
-        summary = f"the ranks are out of step: {stall.contrast()}, {(rest.seq_num or 0) - (odd.seq_num or 0)} calls later"
+        summary = f"the ranks are out of step: {stall.contrast(False)}, {(rest.seq_num or 0) - (odd.seq_num or 0)} calls later"
         return stall.finding(CAUSE, LOW + 0.3, summary) if apart else None
     if stall.pattern == "absent" and stall.firm and not stall.named and len(stall.odd) >= len(stall.rest) and rest:
         summary = f"{who(stall.rest)} entered {call_in_words(rest)}{place(rest)} that {who(stall.odd)} may never call"
@@ -42,10 +42,10 @@ def judge(attempt: Attempt, stall: Stall) -> Finding | None:
         summary = f"{who(stall.odd)} {did} without the others:{at_number(odd)} {stall.contrast()}"
         weight = HIGH if stall.odd[0].progress and stall.named else MEDIUM + 0.4
         return stall.finding(CAUSE, weight, summary, [cite(line, f"{who(stall.odd)} decided this alone")])
-    summary = f"the ranks made different calls:{at_number(odd)} {stall.contrast()}"
+    summary = f"the ranks made different calls:{at_number(odd)} {stall.contrast(False)}"
     stray = stall.named and not at_boundary(odd) and not in_training_step(odd) and odd.op not in (None, rest.op)
     if stray:
-        summary = f"{who(stall.odd)} made a call{place(odd)} that the others do not:{at_number(odd)} {stall.contrast()}"
+        summary = f"{stall.subject} made a call{place(odd)} that the others do not:{at_number(odd)} {stall.contrast()}"
     weight = MEDIUM + 0.2 if stray else LOW + 0.1
     if {"buffer_sync", "evaluation"} <= odd.site.phases:
         weight += 0.6  # the first forward pass of an evaluation through the DDP wrapper still broadcasts

@@ -24,7 +24,7 @@ def judge(attempt: Attempt, stall: Stall) -> Finding | None:
         summary = f"{stall.subject} caught {stack.exception} during evaluation and left it early, while {waiting}"
         evidence = [cite(stack, "raised during evaluation, and caught")]
         return stall.finding(CAUSE, weight, summary, evidence, location=locate(site_of(stack.frames).user_frames))
-    summary = f"{stall.subject} left evaluation early, as a swallowed exception would make it, while {waiting}"
+    summary = f"{stall.subject} left evaluation early after a swallowed exception, while {waiting}"
     if line := said(attempt, stall.odd, "evaluation_failed"):
         return stall.finding(CAUSE, MEDIUM + 0.6, summary, [cite(line, "an error in evaluation, which the rank survived")])
     if others_evaluate and stall.odd_call and "evaluation" not in stall.odd_call.site.phases:

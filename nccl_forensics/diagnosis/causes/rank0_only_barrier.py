@@ -1,7 +1,7 @@
 """Rank 0 alone enters a barrier, often inside a save."""
 
 from ...timeline import Attempt
-from ..findings import HIGH, LOW, MEDIUM, POSSIBLE, Finding, cite, locate
+from ..findings import HEDGE, HIGH, LOW, MEDIUM, POSSIBLE, Finding, cite, locate
 from ..stall import Stall, further_in_one_function, said
 from ..wording import at_number, call_in_words, place, verb, who
 
@@ -39,8 +39,8 @@ def judge(attempt: Attempt, stall: Stall) -> Finding | None:
     else:
         against.append("rank 0 may instead have run out of batches")
     summary = (
-        f"{who(stall.odd)} entered {'a barrier' if call.is_barrier else 'what looks like a barrier'}{place(call)} "
-        f"that the others never call:{at_number(call)} {who(stall.rest)} {verb(stall.rest, 'is', 'are')} "
+        f"{who(stall.odd)}{HEDGE} entered a barrier{place(call)} that the others never call:"
+        f"{at_number(call)} {who(stall.rest)} {verb(stall.rest, 'is', 'are')} "
         f"in {call_in_words(stall.rest_call)}"
     )
     return stall.finding(CAUSE, weight, summary, evidence, against, location=location)

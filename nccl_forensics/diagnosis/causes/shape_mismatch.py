@@ -26,14 +26,14 @@ def judge(attempt: Attempt, stall: Stall) -> Finding | None:
         summary = f"{stall.subject} passed {odd.dtype} to {call_in_words(rest)}{place(rest)}, where the others pass {rest.dtype}"
     else:
         summary = f"{stall.subject} passed a tensor of another size:{at_number(odd)} {stall.contrast()}"
+    if at_boundary(odd) != at_boundary(rest) and not (odd.frames and rest.frames):
+        return None  # one element against millions is a barrier that met a gradient bucket
     if is_sharded(odd) or (in_training_step(odd) and odd.op == "ALLREDUCE"):
         return stall.finding(CAUSE, POSSIBLE + 0.3, summary, against=["shards and buckets do not vary with the batch"])
     if odd.frames and rest.frames:
         weight = HIGH
     elif len(odd.shape or ()) == len(rest.shape or ()) > 1 or odd.numel == rest.numel:
         weight = MEDIUM + 0.2
-    elif at_boundary(odd) != at_boundary(rest):
-        return None  # one element against millions is a barrier that met a gradient bucket
     else:
         weight = LOW + 0.4
     return stall.finding(CAUSE, weight, summary, location=location)

@@ -3,7 +3,7 @@
 from ...events import Progress
 from ...timeline import Attempt, site_of
 from ..absence import last_activity
-from ..findings import HIGH, LOW, MEDIUM, POSSIBLE, Evidence, Finding, cite, locate
+from ..findings import HEDGE, HIGH, LOW, MEDIUM, POSSIBLE, Evidence, Finding, cite, locate
 from ..stall import Stall
 from ..wording import at_number, call_in_words, duration, verb, who
 
@@ -44,12 +44,16 @@ def judge(attempt: Attempt, stall: Stall) -> Finding | None:
             weight = POSSIBLE
             against.append("nobody timed out; the connection closed")
     waited = f" {duration(call.timeout_ms / 1000)}" if call.timeout_ms else ""
-    was = verb(stall.odd, "was", "were")
-    state = f"{was} still {doing}" if doing else f"never reached the call, and {was} busy or stuck outside collectives"
+    state = f"may still have been {doing}" if doing else "may have been busy or stuck outside collectives"
     summary = f"{who(stall.rest)} waited{waited} in {call_in_words(call)}{at_number(call)} for {who(stall.odd)}, which {state}"
     if stall.named:
-        outside = f"{was} still {doing}" if doing else f"{was} busy or stuck outside collectives"
-        summary = f"{who(stall.odd)} {outside} while {who(stall.rest)} waited{waited} in {call_in_words(call)}{at_number(call)}"
+        others = [process for process in stall.rest if not process.waits or process.wait.group == call.group]
+        missed = "came too late to" if first.waits else "never reached"
+        why = f"still {doing}" if doing else "busy or stuck outside collectives"
+        summary = (
+            f"{who(stall.odd)} {missed} {call_in_words(call)}{at_number(call)}, where {who(others)} waited{waited}; "
+            f"{verb(stall.odd, 'it was', 'they were')}{HEDGE} {why}"
+        )
     came_in_the_end = bool(first.waits) or isinstance(first.alive, Progress)
     working = came_in_the_end or doing in ("saving", "evaluating", "preparing data")
     action = "raise_timeout" if working else "fix_code" if location else "collect_more"

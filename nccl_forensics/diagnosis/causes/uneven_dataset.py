@@ -2,7 +2,7 @@
 
 from ...timeline import Attempt
 from ..disagreement import ran_ahead, step_total
-from ..findings import HIGH, LOW, MEDIUM, POSSIBLE, Evidence, Finding, cite
+from ..findings import HEDGE, HIGH, LOW, MEDIUM, POSSIBLE, Evidence, Finding, cite
 from ..stall import Stall, at_boundary, further_in_one_function, in_training_step, is_sharded, said, starts_new_pass
 from ..wording import at_number, call_in_words, who
 
@@ -51,10 +51,10 @@ def _in_different_calls(attempt: Attempt, stall: Stall, counts: list[Evidence]) 
         finding.kind = "join"
         return finding
     if in_training_step(odd) and at_boundary(rest):
-        more = "the ranks have different numbers of batches"
+        more = f"the ranks{HEDGE} have different numbers of batches"
         just_after = 0 < (further_in_one_function(rest, odd) or 0) <= 2
         weight = LOW if "evaluation" in rest.site.phases else MEDIUM if just_after else LOW + 0.5
-        return stall.finding(CAUSE, weight, f"{more}:{at_number(odd)} {stall.contrast()}")
+        return stall.finding(CAUSE, weight, f"{more}:{at_number(odd)} {stall.contrast(False)}")
     if not at_boundary(odd):
         return None
     lines_on = further_in_one_function(odd, rest)

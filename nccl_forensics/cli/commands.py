@@ -1,0 +1,116 @@
+"""The commands and their options."""
+
+import enum
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..diagnosis import Diagnosis
+from ..parsing import Digest, stream_events
+from ..pipeline import diagnose_inputs, require_readable
+from ..reading import Input, InputError
+from ..reports import as_json, terminal
+from ..timeline import Layout
+from . import console
+
+NOTHING_RECOGNISED = 3
+
+app = typer.Typer(
+    help="Names the lagging rank and the likely cause of a hung or dead PyTorch multi-GPU job.",
+    add_completion=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+Logs = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[PATH... | -]", help="Files, folders or archives. With none, standard input is read."),
+]
+Jobs = Annotated[int | None, typer.Option(metavar="N", help="Processes to use. 1 stays in this one.")]
+
+
+class ReportFormat(str, enum.Enum):
+    text = "text"
+    json = "json"
+
+
+class EventFormat(str, enum.Enum):
+    csv = "csv"
+    jsonl = "jsonl"
+
+
+@app.command()
+def analyze(
+    paths: Logs = None,
+    format: Annotated[ReportFormat, typer.Option(help="The form of the report.")] = ReportFormat.text,
+    output: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the report here.")] = None,
+    world_size: Annotated[int | None, typer.Option(metavar="N", help="The number of ranks, if not logged.")] = None,
+    ranks_per_node: Annotated[int | None, typer.Option(metavar="N", help="The number of ranks on each node.")] = None,
+    attempt: Annotated[int | None, typer.Option(metavar="N", help="Report this restart, counted from 0.")] = None,
+    jobs: Jobs = None,
+) -> None:
+    """Say which rank lagged, at which collective, why, and what to do."""
+    inputs, skipped = console.gather_inputs(paths)
+    if output:
+        inputs = _without_output(inputs, output, paths or [])
+    with console.reading_bar(inputs) as advance:
+        layout = Layout(world_size, ranks_per_node)
+        diagnosis = diagnose_inputs(inputs, skipped, layout, attempt, jobs, lambda item: advance(item.size))
+    if output:
+        output.write_text(_render(diagnosis, format), encoding="utf-8", errors="replace")
+    elif format is ReportFormat.text:
+        console.show(terminal.lines(diagnosis, console.width()))
+    else:
+        sys.stdout.write(_render(diagnosis, format))
+    if not diagnosis.recognised:
+        raise typer.Exit(NOTHING_RECOGNISED)
+
+
+def _without_output(inputs: list[Input], output: Path, paths: list[str]) -> list[Input]:
+    """An earlier report in the log folder is no evidence, and a log must never be overwritten."""
+    if not output.parent.is_dir():
+        raise InputError(f"{output.parent}: no such folder for --output")
+    target = os.path.realpath(output)
+    others = [item for item in inputs if os.path.realpath(item.name) != target]
+    if len(others) < len(inputs):
+        content = output.read_bytes() if output.stat().st_size < 2**24 else b"a large log"
+        earlier_report = not content or b"nccl-forensics explain" in content or b'"schema_version"' in content[:40]
+        if not earlier_report or target in map(os.path.realpath, paths):
+            raise InputError(f"{output} is one of the logs; choose another name for --output")
+    return others
+
+
+def _render(diagnosis: Diagnosis, format: ReportFormat) -> str:
+    return terminal.render(diagnosis) if format is ReportFormat.text else as_json.render(diagnosis)
+
+
+@app.command()
+def events(
+    paths: Logs = None,
+    format: Annotated[EventFormat, typer.Option(help="The form of the rows.")] = EventFormat.csv,
+) -> None:
+    """Print every structured event, as it is read."""
+    from ..reports.rows import write_events
+
+    inputs, skipped = console.gather_inputs(paths)
+    digests: list[Digest] = []
+    rows = write_events((event for item in inputs for event in stream_events(item, digests)), format.value, sys.stdout)
+    require_readable(digests, skipped)
+    for file, reason in [*skipped, *((d.file, d.skipped or d.cut_short) for d in digests if d.skipped or d.cut_short)]:
+        console.warn(f"{file}: {reason}")
+    if not rows:
+        raise typer.Exit(NOTHING_RECOGNISED)
+
+
+@app.command()
+def explain(cause: Annotated[str | None, typer.Argument(metavar="[CAUSE]", help="With none, list them.")] = None) -> None:
+    """Show a cause's signs, mechanism, faulty and fixed code, and look-alikes."""
+    from ..diagnosis.explain import causes, page
+
+    if cause is None:
+        console.show((f"{name:<24}{meaning}", "") for name, meaning in causes().items())
+    else:
+        console.show((line, "bold" if line.startswith("#") else "") for line in page(cause).splitlines())

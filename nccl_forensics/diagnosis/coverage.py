@@ -1,0 +1,79 @@
+"""What was read, what was not, and which ranks the logs cover."""
+
+from dataclasses import dataclass
+
+from ..events import Dump, Progress
+from ..parsing import Digest
+from ..reading import Skipped
+from ..timeline import Attempt
+from .wording import ranks_in_words
+
+_LISTED = 3
+
+
+@dataclass(frozen=True)
+class Coverage:
+    files_read: int
+    bytes_read: int
+    events_retained: int
+    events_omitted: int
+    lines_not_understood: int
+    not_understood: list[tuple[str, int]]
+    """The first few, by file and line."""
+    skipped: list[Skipped]
+    cut_short: list[Skipped]
+    nothing_recognised: list[str]
+    world_size: int | None
+    ranks_seen: int
+
+
+def measure(digests: list[Digest], skipped: list[Skipped], attempt: Attempt) -> Coverage:
+    read = [digest for digest in digests if not digest.skipped]
+    return Coverage(
+        files_read=len(read),
+        bytes_read=sum(digest.size for digest in read),
+        events_retained=sum(len(digest.events) for digest in read),
+        events_omitted=sum(d.omitted + sum(e.omitted for e in d.events[:1] if isinstance(e, Dump)) for d in read),
+        lines_not_understood=sum(digest.not_understood for digest in read),
+        not_understood=[(digest.file, line) for digest in read for line in digest.not_understood_lines][:50],
+        skipped=[*skipped, *(Skipped(digest.file, digest.skipped) for digest in digests if digest.skipped)],
+        cut_short=[Skipped(digest.file, digest.cut_short) for digest in read if digest.cut_short],
+        nothing_recognised=[digest.file for digest in read if digest.size and not digest.events],
+        world_size=attempt.world_size if attempt.world_size_known else None,
+        ranks_seen=sum(process.state != "unseen" or bool(process.exit) for process in attempt.ranks.values()),
+    )
+
+
+def is_recognised(digests: list[Digest]) -> bool:
+    """Words such as "step 2" turn up in any text, so ordinary output needs a bar or some repetition."""
+    counted = 0
+    for event in (event for digest in digests for event in digest.events):
+        if not isinstance(event, Progress) or event.is_bar:
+            return True
+        counted += event.step is not None or event.epoch is not None or event.activity in ("scored", "finished")
+    return counted >= 3
+
+
+def coverage_notes(coverage: Coverage, attempt: Attempt, stalled: bool) -> list[str]:
+    notes = [*attempt.losses, *attempt.assumptions]
+    if stalled and attempt.groups:
+        unseen = [r for r in range(attempt.world_size) if r not in attempt.ranks or attempt.ranks[r].state == "unseen"]
+        unseen = [rank for rank in unseen if not any(rank in ranks for _, ranks in attempt.absentees)]
+        if unseen and not attempt.unnamed:
+            notes.append(f"no report from {ranks_in_words(unseen)} was seen; that output may not have been supplied")
+        if not attempt.world_size_known and not attempt.exits:
+            seen = f"at least {attempt.world_size} ranks ran" if attempt.world_size > 1 else "no other rank was seen"
+            notes.append(f"the log does not give the world size (--world-size); {seen}")
+    if count := coverage.lines_not_understood:
+        where = _some([f"{file}:{line}" for file, line in coverage.not_understood], count)
+        notes.append(f"{count:,} line{'s' * (count > 1)} looked relevant and could not be read: {where}")
+    for label, files in (("skipped", coverage.skipped), ("read only in part", coverage.cut_short)):
+        if files:
+            notes.append(f"{label}: {_some([f'{file} ({reason})' for file, reason in files[:_LISTED]], len(files))}")
+    if files_without := coverage.nothing_recognised:
+        notes.append(f"nothing recognised in {_some(files_without, len(files_without))} (input is read as UTF-8)")
+    return notes
+
+
+def _some(names: list[str], total: int) -> str:
+    return ", ".join(names[:_LISTED]) + (f" and {total - _LISTED:,} more" if total > _LISTED else "")

@@ -1,0 +1,145 @@
+"""Ranks folded into cohorts, so that 4 ranks and 100,000 make the same picture."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from ..events import Frame
+from ..events.text import shareable
+from ..timeline import DEFAULT_GROUP, Attempt, Call, Group, Process, site_of
+from .findings import Finding
+from .stall import Stall
+from .waits import group_in_words
+from .wording import call_in_words, place
+
+MAX_ROWS = 8
+MAX_GROUPS = 4
+_MAX_STACKS = 4
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """Ranks in one state. `unnamed` counts processes whose rank the logs do not give."""
+
+    ranks: list[int]
+    unnamed: int
+    state: str
+    role: str | None
+    """"culprit", "suspect" or None."""
+    completed: int | None = None
+    seq_num: int | None = None
+    enqueued: int | None = None
+    op: str | None = None
+    numel: int | None = None
+    call: str | None = None
+    """The call and its place, in words."""
+    host: str | None = None
+    """If all are on one."""
+    file: str | None = None
+    line: int | None = None
+
+
+@dataclass(frozen=True)
+class GroupPicture:
+    name: str | None
+    title: str
+    cohorts: list[Cohort]
+    more_ranks: int
+    """In cohorts that did not fit."""
+
+
+@dataclass(frozen=True)
+class CohortStack:
+    ranks: list[int]
+    role: str | None
+    frames: tuple[Frame, ...]
+
+
+def roles_of(finding: Finding) -> dict[int | None, str]:
+    roles = {process.rank: "suspect" for process in finding.suspects}
+    roles.update((process.rank, "culprit") for process in finding.culprits)
+    roles.pop(None, None)
+    return roles
+
+
+def group_pictures(attempt: Attempt, finding: Finding, stall: Stall | None) -> list[GroupPicture]:
+    """The group that stalled first comes first."""
+    roles = roles_of(finding)
+    ordered = [*([stall.group] if stall and stall.group else []), *(link.group for link in stall.chain)] if stall else []
+    groups = list(dict.fromkeys([*ordered, *attempt.groups.values()]))[:MAX_GROUPS]
+    if finding.outcome != "failed" or finding.cause == "external_kill":
+        return []
+    if not groups:
+        telling = attempt.world_size > 1 and any(process.state != "unseen" for process in attempt.ranks.values())
+        return [_picture(attempt, None, roles)] if telling and (roles or stall) else []
+    return [_picture(attempt, group, roles, stall) for group in groups]
+
+
+def _picture(attempt: Attempt, group: Group | None, roles: dict[int | None, str], stall: Stall | None = None) -> GroupPicture:
+    if group is None or group.members is not None:
+        ranks = (group.members if group else None) or range(attempt.world_size)
+        processes = [attempt.ranks.get(rank) or Process(rank) for rank in ranks]
+        processes += [process for process in group.waiters if process.rank is None] if group else []
+    else:
+        awaited = [p for link in stall.chain if link.group is group for p in link.awaited] if stall else []
+        processes = [*group.waiters, *awaited]
+    name = group.name if group else DEFAULT_GROUP
+    members: dict[tuple[object, ...], list[Process]] = defaultdict(list)
+    for process in processes:
+        wait, counters = process.wait_in(name), process.counters.get(name)
+        where = (wait.seq_num, wait.op, wait.numel, None if wait.seq_num else wait.site.key) if wait else None
+        members[roles.get(process.rank), process.state, where, counters and counters.completed].append(process)
+    cohorts = [_cohort(each, name, roles.get(each[0].rank)) for each in members.values()]
+    cohorts.sort(key=lambda c: (c.role != "culprit", c.role != "suspect", c.seq_num is None, -len(c.ranks), c.ranks[:1]))
+    more = sum(len(cohort.ranks) + cohort.unnamed for cohort in cohorts[MAX_ROWS:])
+    title = shareable(group_in_words(group)) if group else "all ranks"
+    return GroupPicture(group.name if group else None, title, cohorts[:MAX_ROWS], more)
+
+
+def _cohort(processes: list[Process], group: str, role: str | None) -> Cohort:
+    ranks = sorted(process.rank for process in processes if process.rank is not None)
+    first = processes[0]
+    waits = [wait for process in processes[:16] if (wait := process.wait_in(group))]
+    wait: Call | None = max(waits, key=lambda call: bool(call.frames), default=None)
+    counters = [each for process in processes if (each := process.counters.get(group))]
+    enqueued = max((each.enqueued for each in counters if each.enqueued is not None), default=None)
+    completed = counters[0].completed if counters else None
+    if completed is None and counters and not wait:
+        completed = enqueued
+    hosts = {process.host for process in processes}
+    event = wait.event if wait else counters[0].event if counters else first.error or first.alive or first.exit
+    return Cohort(
+        ranks,
+        len(processes) - len(ranks),
+        "waiting elsewhere" if first.state == "waiting" and not wait else first.state,
+        role,
+        completed,
+        wait.seq_num if wait else None,
+        enqueued,
+        ("BARRIER" if wait.is_barrier else wait.op and shareable(wait.op)) if wait else None,
+        wait.numel if wait and not wait.is_barrier else None,
+        shareable(call_in_words(wait) + place(wait)) if wait else None,
+        shareable(first.host) if first.host and len(hosts) == 1 else None,
+        event.origin.file if event else None,
+        event.origin.line if event else None,
+    )
+
+
+def cohort_stacks(attempt: Attempt, finding: Finding) -> list[CohortStack]:
+    """Each distinct place in the user's code, with the innermost call, and the ranks that stood there."""
+    roles = roles_of(finding)
+    found: dict[tuple[Frame, ...], list[Process]] = defaultdict(list)
+    for process in attempt.processes:
+        stack = process.error or process.sample
+        frames = stack.frames if stack else next((wait.frames for wait in process.waits if wait.frames), ())
+        if frames:
+            found[frames].append(process)
+    merged: dict[tuple[Frame, ...], list[Process]] = defaultdict(list)
+    for frames, processes in found.items():
+        shown = [*site_of(frames).user_frames[-8:], frames[-1]]
+        safe = (Frame(shareable(f.file), f.line, shareable(f.function)) for f in shown)
+        merged[tuple(dict.fromkeys(safe))] += processes
+    stacks = [
+        CohortStack(sorted(p.rank for p in processes if p.rank is not None), roles.get(processes[0].rank), frames)
+        for frames, processes in merged.items()
+    ]
+    return sorted(stacks, key=lambda stack: (stack.role is None, -len(stack.ranks)))[:_MAX_STACKS]

@@ -1,0 +1,89 @@
+"""The short texts that every layout shares."""
+
+from ..diagnosis import Cohort, Diagnosis, Evidence, Verdict
+from ..diagnosis.verdict import Placement
+from ..diagnosis.wording import rank_list, ranks_in_words
+from ..events.text import shareable
+
+STATES = {
+    "silent": "printed no timeout",
+    "unseen": "not in these logs",
+    "busy": "outside collectives",
+    "exited": "exited cleanly",
+    "raised": "raised an exception",
+    "crashed": "crashed",
+    "waiting elsewhere": "in another group",
+    "waiting": "a collective",
+}
+
+
+def headline_facts(diagnosis: Diagnosis) -> list[tuple[str, str]]:
+    verdict, before = diagnosis.verdict, diagnosis.before
+    facts = [("cause", f"{verdict.cause} ({verdict.confidence} confidence)")]
+    if diagnosis.placements:
+        label = "culprit" if verdict.culprit_ranks else "suspect"
+        facts.append((label, _placements(diagnosis.placements) + " (not proven)" * (label == "suspect")))
+    elif verdict.outcome == "failed" and verdict.scope != "all_ranks":
+        facts.append(("culprit", "the logs single out no rank"))
+    if verdict.location:
+        facts.append(("code", f"{verdict.location.file}:{verdict.location.line}"))
+    if before.stall_began:
+        facts.append(("stalled", before.stall_began))
+    if before.last_step:
+        facts.append(("last step", before.last_step))
+    if saved := before.last_checkpoint:
+        facts.append(("last save", f"{trimmed(saved, 60)} (line {saved.line})"))
+    return facts
+
+
+def _placements(placements: list[Placement]) -> str:
+    if len(placements) == 1:
+        rank, host, pid, gpu = (getattr(placements[0], name) for name in ("rank", "host", "pid", "gpu"))
+        parts = [f"rank {rank}", host, None if gpu is None else f"GPU {gpu}", pid and f"pid {pid}"]
+        return ", ".join(part for part in parts if part)
+    hosts = {each.host for each in placements}
+    on_one = f", all on {placements[0].host}" if len(hosts) == 1 and placements[0].host else ""
+    return f"ranks {rank_list(each.rank for each in placements)}{on_one}"
+
+
+def cohort_ranks(cohort: Cohort) -> str:
+    if not cohort.ranks:
+        return f"{cohort.unnamed} unnamed"
+    text = rank_list(cohort.ranks)
+    return text if len(text) <= 14 and len(cohort.ranks) < 100 else f"{len(cohort.ranks):,} ranks"
+
+
+def cohort_call(cohort: Cohort) -> str:
+    if cohort.seq_num is None:
+        return (cohort.call or STATES[cohort.state]) if cohort.state == "waiting" else STATES[cohort.state]
+    return f"{cohort.seq_num} {cohort.op or '?'}" + (f" [{cohort.numel:,}]" if cohort.numel else "")
+
+
+def attempt_lines(diagnosis: Diagnosis) -> list[str]:
+    if len(diagnosis.attempts) < 2:
+        return []
+    return [
+        f"attempt {number}: {_attempt(verdict)}{' (this report)' * (number == diagnosis.attempt.number)}"
+        for number, verdict in enumerate(diagnosis.attempts)
+    ]
+
+
+def _attempt(verdict: Verdict) -> str:
+    ranks = [ranks_in_words(verdict.culprit_ranks)] if verdict.culprit_ranks else []
+    where = [f"see {where_is(verdict.evidence[0])}"] if verdict.evidence else []
+    return ", ".join([verdict.cause, *ranks, *verdict.culprit_hosts[:3], *where])
+
+
+def where_is(evidence: Evidence) -> str:
+    return shareable(evidence.file) + ("" if evidence.line is None else f":{evidence.line}")
+
+
+def trimmed(evidence: Evidence, width: int) -> str:
+    """The quote, cut down around its telling part."""
+    text = evidence.text
+    if len(text) <= width:
+        return text
+    start = max(0, min(evidence.focus, len(text) - width + 3))
+    start = text.rfind(" ", max(0, start - 24), start + 1) + 1 or start
+    text = "..." * (start > 0) + text[start:]
+    return text if len(text) <= width else text[: width - 3] + "..."

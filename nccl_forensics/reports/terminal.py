@@ -1,0 +1,143 @@
+"""The report for a terminal: the verdict first and the next action last. It reads the same without colour."""
+
+import itertools
+import textwrap
+from collections.abc import Iterator
+
+from ..diagnosis import Cohort, Diagnosis, GroupPicture
+from ..events.text import shareable
+from . import facts
+
+Line = tuple[str, str]
+"""Text and its style."""
+WIDTH, MAX_WIDTH = 80, 100
+_BLANK = ("", "")
+_ROLE_STYLES = {"culprit": "bold red", "suspect": "yellow", None: ""}
+_LEGEND = {"#": "done", "X": "stuck", ".": "queued", "-": "never called", "?": "unknown", "~": "calls left out"}
+
+
+def render(diagnosis: Diagnosis, width: int = WIDTH) -> str:
+    return "".join(f"{text}\n" for text, _ in lines(diagnosis, width))
+
+
+def lines(diagnosis: Diagnosis, width: int = WIDTH) -> Iterator[Line]:
+    width = max(60, min(width, MAX_WIDTH))
+    sections = [
+        _wrapped(diagnosis.verdict.summary, width, style="bold"),
+        [line for label, text in facts.headline_facts(diagnosis) for line in _wrapped(text, width, f"  {label:<11}")],
+        *(_picture(picture, width) for picture in diagnosis.groups),
+        _titled("Chain of waits", [line for wait in diagnosis.chain for line in _wrapped(wait.text, width, "  - ")]),
+        _titled("Evidence", list(_evidence(diagnosis, width))),
+        _titled("Also possible", list(_alternatives(diagnosis, width))),
+        _titled("Runs", [line for text in facts.attempt_lines(diagnosis) for line in _wrapped(text, width, "  - ")]),
+        _titled("Notes", [line for note in diagnosis.notes for line in _wrapped(note, width, "  - ")]),
+        _titled(f"What to do (more: nccl-forensics explain {diagnosis.verdict.cause})", list(_advice(diagnosis, width))),
+    ]
+    for index, section in enumerate(filter(None, sections)):
+        yield from [_BLANK] * (index > 0) + section
+
+
+def _wrapped(text: str, width: int, first: str = "", rest: str | None = None, style: str = "") -> list[Line]:
+    rest = " " * len(first) if rest is None else rest
+    wrapped = textwrap.wrap(text, width, initial_indent=first, subsequent_indent=rest, break_on_hyphens=False)
+    return [(line, style) for line in wrapped]
+
+
+def _titled(title: str, body: list[Line]) -> list[Line]:
+    return [(title, "bold"), *body] if body else []
+
+
+def _picture(picture: GroupPicture, width: int) -> list[Line]:
+    cohorts = picture.cohorts
+    numbered = any(cohort.seq_num is not None for cohort in cohorts)
+    marks = ["<- " + cohort.role if cohort.role else "" for cohort in cohorts]
+    if numbered:
+        columns = _columns(cohorts)
+        table = [["rank", "done", "stuck at", "queued", _axis(columns), ""]]
+        table += [
+            [facts.cohort_ranks(c), _number(c.completed), facts.cohort_call(c), _number(c.enqueued), _strip(c, columns), mark]
+            for c, mark in zip(cohorts, marks, strict=True)
+        ]
+    else:
+        table = [["rank", "where it was", ""]]
+        table += [[facts.cohort_ranks(c), facts.cohort_call(c), mark] for c, mark in zip(cohorts, marks, strict=True)]
+    # Wide numbers first cost the strip its place, and only then the call its end.
+    while (excess := 2 * len(table[0]) + sum(widths := _widths(table)) - width) > 0:
+        if len(table[0]) == 6:
+            table = [[*row[:4], row[5]] for row in table]
+            continue
+        column = widths.index(max(widths))
+        for row in table:
+            room = widths[column] - excess
+            row[column] = row[column] if len(row[column]) <= room else row[column][: room - 3] + "..."
+    styles = ["dim", *(_ROLE_STYLES[cohort.role] for cohort in cohorts)]
+    rows = [("  " + "  ".join(map(str.ljust, row, widths)).rstrip(), s) for row, s in zip(table, styles, strict=True)]
+    if picture.more_ranks:
+        rows.append((f"  and {picture.more_ranks:,} more ranks", ""))
+    if len(table[0]) == 6:
+        used = "".join(row[4] for row in table[1:])
+        rows += _wrapped("   ".join(f"{mark} {text}" for mark, text in _LEGEND.items() if mark in used), width, "  ", style="dim")
+    return _titled(picture.title[0].upper() + picture.title[1:], rows)
+
+
+def _widths(table: list[list[str]]) -> list[int]:
+    return [max(map(len, column)) for column in zip(*table, strict=True)]
+
+
+def _number(value: int | None) -> str:
+    return "?" if value is None else str(value)
+
+
+def _columns(cohorts: list[Cohort]) -> list[int | None]:
+    """The SeqNums worth a column, with None for a gap."""
+    stuck = sorted({cohort.seq_num for cohort in cohorts if cohort.seq_num is not None})
+    last = max([stuck[-1], *(cohort.enqueued or 0 for cohort in cohorts)])
+    near = range(max(1, stuck[0] - 2), min(last, stuck[0] + 3) + 1)
+    columns: list[int | None] = []
+    for before, number in itertools.pairwise([near.start - 1, *sorted({*near, *stuck[:4], stuck[0], last})]):
+        columns += [None] * (number - before > 1) + [number]
+    return columns
+
+
+def _axis(columns: list[int | None]) -> str:
+    first, last = str(columns[0]), str(columns[-1])
+    room = 2 * len(columns) - 1 - len(first)
+    return first + last.rjust(room) if room > len(last) else first
+
+
+def _strip(cohort: Cohort, columns: list[int | None]) -> str:
+    def mark(number: int | None) -> str:
+        if number is None:
+            return "~"
+        if number == cohort.seq_num:
+            return "X"
+        if number <= (cohort.completed or 0) or number < (cohort.seq_num or 0):
+            return "#"
+        return "?" if cohort.enqueued is None else "." if number <= cohort.enqueued else "-"
+
+    return " ".join(map(mark, columns))
+
+
+def _evidence(diagnosis: Diagnosis, width: int) -> Iterator[Line]:
+    evidence = diagnosis.verdict.evidence
+    digits = max((len(str(each.line or "")) for each in evidence), default=0) + 3
+    for file, quotes in itertools.groupby(evidence, key=lambda each: each.file):
+        yield from _wrapped(shareable(file), width, "  --> ", style="cyan")
+        for quote in quotes:
+            margin = " " * digits + " | "
+            text = facts.trimmed(quote, 2 * (width - len(margin)) - 12)
+            yield from _wrapped(text, width, f"{quote.line or '':>{digits}} | ", margin, "dim")
+            yield from _wrapped(quote.note, width, " " * digits + " = ")
+
+
+def _alternatives(diagnosis: Diagnosis, width: int) -> Iterator[Line]:
+    for each in diagnosis.alternatives:
+        but = f"; but {each.against[0]}" if each.against else ""
+        yield from _wrapped(f"{each.cause}: {each.meaning}{but}", width, "  - ")
+
+
+def _advice(diagnosis: Diagnosis, width: int) -> Iterator[Line]:
+    for advice in diagnosis.advice:
+        yield from _wrapped(advice.text, width, "  ", style="bold green" if advice is diagnosis.advice[-1] else "")
+        if advice.code:
+            yield from (("      " + shareable(line), "cyan") for line in advice.code.split("\n"))
