@@ -106,7 +106,9 @@ def events(
 
 
 @app.command()
-def explain(cause: Annotated[str | None, typer.Argument(metavar="[CAUSE]", help="With none, list them.")] = None) -> None:
+def explain(
+    cause: Annotated[str | None, typer.Argument(metavar="[CAUSE]", help="With none, list them.")] = None,
+) -> None:
     """Show a cause's signs, mechanism, faulty and fixed code, and look-alikes."""
     from ..diagnosis.explain import causes, page
 

@@ -5,4 +5,14 @@ from .findings import Evidence, Location
 from .pictures import Cohort, CohortStack, GroupPicture
 from .verdict import Diagnosis, Verdict, diagnose
 
-__all__ = ["Advice", "Cohort", "CohortStack", "Diagnosis", "Evidence", "GroupPicture", "Location", "Verdict", "diagnose"]
+__all__ = [
+    "Advice",
+    "Cohort",
+    "CohortStack",
+    "Diagnosis",
+    "Evidence",
+    "GroupPicture",
+    "Location",
+    "Verdict",
+    "diagnose",
+]

@@ -52,7 +52,9 @@ def reported(attempt: Attempt, waiters: list[Process]) -> Stall | None:
             stall.evidence.append(cite(event, f"{source} names {who(absent)}"))
         return stall
     # The other ranks first send to rank 0, so only a timeout in that send shows that rank 0 never came.
-    unanswered = [p for p in waiters if p.echo("barrier_reached") and getattr(p.echo("timeout"), "direction", "") == "send"]
+    unanswered = [
+        p for p in waiters if p.echo("barrier_reached") and getattr(p.echo("timeout"), "direction", "") == "send"
+    ]
     first = _process(attempt, 0)
     if unanswered and not first.echo("timeout") and all(p.wait.group == DEFAULT_GROUP for p in unanswered):
         stall = _stall(attempt, "absent", unanswered, [first], named=True)

@@ -16,7 +16,9 @@ _TIMEOUT_SETTINGS = {
     "deepspeed": "deepspeed.init_distributed(timeout=timedelta(seconds={seconds}))",
     "accelerate": "Accelerator(kwargs_handlers=[\n    InitProcessGroupKwargs(timeout=timedelta(seconds={seconds}))])",
 }
-_PLAIN_TIMEOUT = 'dist.init_process_group(..., timeout=timedelta(seconds={seconds}))\n# and the same timeout= for each new_group'
+_PLAIN_TIMEOUT = (
+    "dist.init_process_group(..., timeout=timedelta(seconds={seconds}))\n# and the same timeout= for each new_group"
+)
 FAULTHANDLER_LINES = """\
 import faulthandler, signal
 stacks = open(f"stacks_rank{torch.distributed.get_rank()}.txt", "w")
@@ -59,7 +61,9 @@ def advise(attempt: Attempt, finding: Finding, stall: Stall | None) -> list[Advi
     elif undecided and finding.kind != "first_collective" and (stall or finding.cause == "undetermined"):
         advice += _next_run(attempt, finding)
     if finding.bad_hosts:
-        advice.append(Advice("To keep the job off that hardware:", f"sbatch --exclude={shlex.quote(','.join(finding.bad_hosts))}"))
+        advice.append(
+            Advice("To keep the job off that hardware:", f"sbatch --exclude={shlex.quote(','.join(finding.bad_hosts))}")
+        )
     return [*advice, Advice(fix_for(attempt, finding))]
 
 

@@ -60,7 +60,10 @@ def _cohorts(calls: list[tuple[Process, Call, object]]) -> list[Cohort]:
     for process, call, key in calls:
         members[key].append((process, call))
     cohorts = [
-        ([process for process, _ in each], max((call for _, call in each), key=lambda c: (bool(c.frames), not c.hearsay)))
+        (
+            [process for process, _ in each],
+            max((call for _, call in each), key=lambda c: (bool(c.frames), not c.hearsay)),
+        )
         for each in members.values()
     ]
     # A peer's "some tensor" may be the very call that another rank describes in full.

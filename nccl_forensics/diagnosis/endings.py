@@ -25,7 +25,9 @@ def outside_kill(attempt: Attempt, stall: Stall | None) -> Finding | None:
         event, signal = _unannounced_signal(attempt)
     if event is None:
         return None
-    what, action = _REASONS.get(getattr(event, "kind", ""), (f"was ended from outside by {signal_name(signal or 15)}", "retry"))
+    what, action = _REASONS.get(
+        getattr(event, "kind", ""), (f"was ended from outside by {signal_name(signal or 15)}", "retry")
+    )
     if signal == 2:
         what, action = "was interrupted with Ctrl-C", "none"
     evidence = [cite(event, "the job was told to end")]
@@ -70,7 +72,9 @@ def _was_stalled(stall: Stall, kill: Event) -> bool:
 
 
 def _quiet_before(attempt: Attempt, kill: Event) -> tuple[Progress, int] | None:
-    timed = [line for line in attempt.progress if line.origin.clock is not None and (line.step or line.epoch is not None)]
+    timed = [
+        line for line in attempt.progress if line.origin.clock is not None and (line.step or line.epoch is not None)
+    ]
     clocks = sorted({line.origin.clock or 0 for line in timed})
     if len(clocks) < 3 or kill.origin.clock is None:
         return None
@@ -90,18 +94,28 @@ def unexplained_exit(attempt: Attempt) -> Finding | None:
         if not any(isinstance(event, (Stopped, Kill)) for event in others) and _completion(attempt):
             return None  # store errors at shutdown
         summary = "the job failed, and these lines are only what followed"
-        return Finding("undetermined", POSSIBLE + 0.05, summary, [cite(others[0], "an effect, not a cause")], action="collect_more")
+        return Finding(
+            "undetermined", POSSIBLE + 0.05, summary, [cite(others[0], "an effect, not a cause")], action="collect_more"
+        )
     if (done := _completion(attempt)) and all(exit.launcher == "srun" and precedes(done, exit) for exit in failed):
         return None  # the batch script's own last command
-    first = [process for process in attempt.ranks.values() if process.exit and process.exit.exit_code and fatal_signal(process.exit) != 15]
+    first = [
+        process
+        for process in attempt.ranks.values()
+        if process.exit and process.exit.exit_code and fatal_signal(process.exit) != 15
+    ]
     summary = f"{who(first)} ended with an error that is not in these logs"
-    finding = Finding("undetermined", POSSIBLE + 0.05, summary, [cite(failed[0], "the launcher's account")], action="collect_more")
+    finding = Finding(
+        "undetermined", POSSIBLE + 0.05, summary, [cite(failed[0], "the launcher's account")], action="collect_more"
+    )
     finding.suspects, finding.kind = first, "no_output"
     return finding
 
 
 def _completion(attempt: Attempt) -> Event | None:
-    finished = (line for line in reversed(attempt.progress[-max(12, 2 * attempt.world_size) :]) if line.activity == "finished")
+    finished = (
+        line for line in reversed(attempt.progress[-max(12, 2 * attempt.world_size) :]) if line.activity == "finished"
+    )
     clean_exit = next((exit for exit in attempt.exits if exit.exit_code == 0), None)
     return attempt.notices.get("training_ended") or next(finished, None) or attempt.closed_communicators or clean_exit
 
@@ -109,7 +123,9 @@ def _completion(attempt: Attempt) -> Event | None:
 def quiet_ending(attempt: Attempt) -> Finding:
     if moving := next((p.sample for p in attempt.processes if p.sample and p.sample.moved), None):
         evidence = [cite(moving, "the stack or the output changed between two samples")]
-        return Finding("no_failure", MEDIUM, "the job is running, and not hung", evidence, action="none", outcome="unfinished")
+        return Finding(
+            "no_failure", MEDIUM, "the job is running, and not hung", evidence, action="none", outcome="unfinished"
+        )
     done = _completion(attempt)
     last = [line for line in attempt.progress if line.ends_file and line.total and (line.step or 0) < line.total]
     frozen = next((line for line in last if not done or precedes(done, line)), None)
@@ -119,8 +135,17 @@ def quiet_ending(attempt: Attempt) -> Finding:
         where = f"at step {frozen.step:,} of {frozen.total:,}" if frozen else "with no rank in a collective"
         summary = f"the log stops in mid-run, {where}, with no error; the job hung, was killed, or is still running"
         evidence = [cite(stop, "the last sign of the job")]
-        return Finding("undetermined", LOW, summary, evidence, action="collect_more", outcome="unfinished", kind="frozen")
+        return Finding(
+            "undetermined", LOW, summary, evidence, action="collect_more", outcome="unfinished", kind="frozen"
+        )
     if done:
-        return Finding("no_failure", HIGH, "the job ran to its end", [cite(done, "the end of the run")], action="none", outcome="completed")
+        return Finding(
+            "no_failure",
+            HIGH,
+            "the job ran to its end",
+            [cite(done, "the end of the run")],
+            action="none",
+            outcome="completed",
+        )
     summary = "the log shows no sign of a failure, but not the end of the run either"
     return Finding("no_failure", LOW, summary, action="none", outcome="unknown")

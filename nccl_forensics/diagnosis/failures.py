@@ -95,7 +95,9 @@ def _placed(attempt: Attempt, fault: Fault, process: Process, meaning: Meaning) 
     hosts = {each.host for each in attempt.ranks.values()}
     if fault.speaker.host and hosts and None not in hosts and short_host(fault.speaker.host) not in hosts:
         return None
-    others = [e for e in attempt.events if e.is_failure and getattr(e, "kind", None) not in (*_KERNEL_KINDS, "gpu_failed")]
+    others = [
+        e for e in attempt.events if e.is_failure and getattr(e, "kind", None) not in (*_KERNEL_KINDS, "gpu_failed")
+    ]
     if process.rank is not None or not others:
         return meaning
     failed_at = min((event.origin.clock for event in others if event.origin.clock is not None), default=None)
@@ -130,7 +132,9 @@ def _errors(attempt: Attempt) -> list[Trouble]:
             continue  # a traceback that was cut off before it said what was raised
         if error.kind == "crash":
             name = signal_name(signal_number(error.exception) or 6)
-            troubles.append(Trouble(error, process, Meaning("process_crash", OWN, f"crashed with {name}", "collect_more")))
+            troubles.append(
+                Trouble(error, process, Meaning("process_crash", OWN, f"crashed with {name}", "collect_more"))
+            )
         elif error.exception != "SystemExit":
             in_evaluation = "evaluation" in site_of(error.frames).phases
             what = f"raised {(error.exception or 'an exception').rpartition('.')[2]}"
@@ -176,9 +180,18 @@ def _failed_starts(attempt: Attempt) -> list[Trouble]:
         starting = bool(process.waits) and process.wait.site.phase == "starting"
         store = process.echo("store_timeout", "store_closed")
         if store and not formed and not process.echo("awaiting_unique_id") and (starting or not process.waits):
-            meaning = Meaning("rendezvous_failure", JOINING, "never started, because not all ranks joined", "fix_setup", False, starting)
+            meaning = Meaning(
+                "rendezvous_failure",
+                JOINING,
+                "never started, because not all ranks joined",
+                "fix_setup",
+                False,
+                starting,
+            )
             troubles.append(Trouble(store, process, meaning))
-        elif (error := process.echo("nccl_error")) and not process.echo("closed", "size_differs") and not process.faults:
+        elif (
+            (error := process.echo("nccl_error")) and not process.echo("closed", "size_differs") and not process.faults
+        ):
             running = _has_trained(attempt)
             cause, action = ("network_fault", "retry") if running else ("transport_setup", "fix_setup")
             what = f"got an NCCL error {'in mid-run' if running else 'before training began'}"
@@ -190,7 +203,9 @@ def _failed_starts(attempt: Attempt) -> list[Trouble]:
 def _finding(attempt: Attempt, troubles: list[Trouble], everything: list[Trouble], timeout: Event | None) -> Finding:
     event, process, meaning = min(troubles, key=lambda each: (each.meaning.tier, each.process.rank is None))
     if meaning.cause == "host_out_of_memory":
-        troubles = troubles + [each for each in everything if isinstance(each.event, Exit) and fatal_signal(each.event) == 9]
+        troubles = troubles + [
+            each for each in everything if isinstance(each.event, Exit) and fatal_signal(each.event) == 9
+        ]
     affected = list({each.process: None for each in troubles if each.meaning.names_speaker})
     ranked = [each for each in affected if each.rank is not None]
     finding = Finding(meaning.cause, HIGH + 1, "", action=meaning.action, kind=getattr(event, "kind", None))
@@ -208,7 +223,12 @@ def _finding(attempt: Attempt, troubles: list[Trouble], everything: list[Trouble
     detail = f": {event.message[:120]}" if isinstance(event, Stack) and event.message else ""
     finding.summary = f"{subject} {what}{detail}"
     finding.evidence = _evidence(attempt, troubles, event, ranked)
-    if process.error and meaning.cause not in ("gpu_hardware", "transport_setup", "network_fault", "rendezvous_failure"):
+    if process.error and meaning.cause not in (
+        "gpu_hardware",
+        "transport_setup",
+        "network_fault",
+        "rendezvous_failure",
+    ):
         finding.location = locate(site_of(process.error.frames).user_frames)
     _name_hosts(attempt, finding, troubles)
     if meaning.cause == "rendezvous_failure":

@@ -29,6 +29,18 @@ class Location:
     line: int
 
 
+@dataclass(frozen=True)
+class GuiltyCode:
+    """The user's line at fault with its guard, and the same code put right. All text is already shareable."""
+
+    file: str
+    lines: list[tuple[int, str]]
+    guilty_line: int
+    guard_line: int | None
+    note: str
+    corrected: str | None
+
+
 @dataclass
 class Finding:
     cause: str
@@ -47,6 +59,7 @@ class Finding:
     kind: str | None = None
     """The variety of this cause, where the advice depends on it."""
     outcome: str = "failed"
+    code: GuiltyCode | None = None
 
 
 def cite(event: Event, note: str, text: str | None = None) -> Evidence:

@@ -64,7 +64,9 @@ def roles_of(finding: Finding) -> dict[int | None, str]:
 def group_pictures(attempt: Attempt, finding: Finding, stall: Stall | None) -> list[GroupPicture]:
     """The group that stalled first comes first."""
     roles = roles_of(finding)
-    ordered = [*([stall.group] if stall and stall.group else []), *(link.group for link in stall.chain)] if stall else []
+    ordered = (
+        [*([stall.group] if stall and stall.group else []), *(link.group for link in stall.chain)] if stall else []
+    )
     groups = list(dict.fromkeys([*ordered, *attempt.groups.values()]))[:MAX_GROUPS]
     if finding.outcome != "failed" or finding.cause == "external_kill":
         return []
@@ -74,7 +76,9 @@ def group_pictures(attempt: Attempt, finding: Finding, stall: Stall | None) -> l
     return [_picture(attempt, group, roles, stall) for group in groups]
 
 
-def _picture(attempt: Attempt, group: Group | None, roles: dict[int | None, str], stall: Stall | None = None) -> GroupPicture:
+def _picture(
+    attempt: Attempt, group: Group | None, roles: dict[int | None, str], stall: Stall | None = None
+) -> GroupPicture:
     if group is None or group.members is not None:
         ranks = (group.members if group else None) or range(attempt.world_size)
         processes = [attempt.ranks.get(rank) or Process(rank) for rank in ranks]
@@ -89,7 +93,9 @@ def _picture(attempt: Attempt, group: Group | None, roles: dict[int | None, str]
         where = (wait.seq_num, wait.op, wait.numel, None if wait.seq_num else wait.site.key) if wait else None
         members[roles.get(process.rank), process.state, where, counters and counters.completed].append(process)
     cohorts = [_cohort(each, name, roles.get(each[0].rank)) for each in members.values()]
-    cohorts.sort(key=lambda c: (c.role != "culprit", c.role != "suspect", c.seq_num is None, -len(c.ranks), c.ranks[:1]))
+    cohorts.sort(
+        key=lambda c: (c.role != "culprit", c.role != "suspect", c.seq_num is None, -len(c.ranks), c.ranks[:1])
+    )
     more = sum(len(cohort.ranks) + cohort.unnamed for cohort in cohorts[MAX_ROWS:])
     title = shareable(group_in_words(group)) if group else "all ranks"
     return GroupPicture(group.name if group else None, title, cohorts[:MAX_ROWS], more)

@@ -87,7 +87,9 @@ class Stall:
 def cite_call(processes: list[Process], call: Call, remark: str = "") -> Evidence:
     note = f"{who(processes)} {verb(processes, 'waits', 'wait')} in {call_in_words(call)}{place(call)}{remark}"
     if isinstance(call.event, Dump):
-        return cite(call.event, note, f"group {call.group}, #{call.seq_num}: {call.op} {list(call.shape or ())}, pending")
+        return cite(
+            call.event, note, f"group {call.group}, #{call.seq_num}: {call.op} {list(call.shape or ())}, pending"
+        )
     return cite(call.event, note)
 
 

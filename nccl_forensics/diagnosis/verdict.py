@@ -124,7 +124,9 @@ def diagnose(
         _before(attempt) if finding.cause != "no_failure" else Before(),
         verdicts,
         [shareable(note) for note in [*notes, *coverage_notes(coverage, attempt, stalled=stall is not None)]],
-        [Advice(shareable(each.text), each.code) for each in advise(attempt, finding, stall)] if recognised else [_UNRECOGNISED],
+        [Advice(shareable(each.text), each.code) for each in advise(attempt, finding, stall)]
+        if recognised
+        else [_UNRECOGNISED],
         coverage,
         recognised,
         attempt,
@@ -142,7 +144,9 @@ def _nothing_recognised(attempt: Attempt) -> Ranking:
 def _verdict(ranking: Ranking) -> Verdict:
     finding = ranking.findings[0]
     culprits, suspects = ranks_of(finding.culprits), ranks_of(finding.suspects)
-    differs = bool(culprits) or (ranking.stall is not None and ranking.stall.pattern in ("elsewhere", "behind", "cycle"))
+    differs = bool(culprits) or (
+        ranking.stall is not None and ranking.stall.pattern in ("elsewhere", "behind", "cycle")
+    )
     location = finding.location
     return Verdict(
         finding.outcome,
@@ -165,7 +169,9 @@ def _on_root_cause(attempt: Attempt, finding: Finding) -> list[str]:
     victims: list[Process] = [p for p in named if p and p.waits and p not in finding.culprits]
     if not victims or not finding.culprits:
         return []
-    return [f'torchrun\'s "Root Cause" names {who(victims)}, which only waited and {verb(victims, "was", "were")} the first to give up']
+    return [
+        f'torchrun\'s "Root Cause" names {who(victims)}, which only waited and {verb(victims, "was", "were")} the first to give up'
+    ]
 
 
 def _on_repeats(rankings: list[Ranking], chosen: Ranking) -> list[str]:
@@ -200,10 +206,14 @@ def _chain(ranking: Ranking) -> list[Wait]:
 
 
 def _before(attempt: Attempt) -> Before:
-    began = min((wait.began for p in attempt.ranks.values() for wait in p.waits if wait.began is not None), default=None)
+    began = min(
+        (wait.began for p in attempt.ranks.values() for wait in p.waits if wait.began is not None), default=None
+    )
     counted = [line for line in attempt.progress if line.step is not None or line.epoch is not None]
     failure = next((event for event in attempt.events if event.is_failure), None)
-    training = [line for line in counted if line.activity in (None, "scored") and not (failure and precedes(failure, line))]
+    training = [
+        line for line in counted if line.activity in (None, "scored") and not (failure and precedes(failure, line))
+    ]
     saved = [line for line in attempt.progress if line.activity == "saved"]
     checkpoint = saved[-1] if saved else attempt.notices.get("checkpoint")
     return Before(

@@ -52,4 +52,6 @@ def _without_suspect(attempt: Attempt, waiters: list[Process]) -> Stall:
     group = attempt.groups.get(call.group or "")
     sure_of_size = attempt.world_size_known or bool(attempt.exits)
     everyone = sure_of_size and len(cohort) == attempt.world_size > 1 and not call.mismatch
-    return Stall("together" if everyone else "partial", waiters, [], False, False, group, call, None, [cite_call(cohort, call)])
+    return Stall(
+        "together" if everyone else "partial", waiters, [], False, False, group, call, None, [cite_call(cohort, call)]
+    )

@@ -268,8 +268,12 @@ class Assembler:
         stack = self._open[stream].pop()
         if exception and stack.wanted:
             origin, name, message = exception
-            frames = stack.taken if len(stack.taken) == len(stack.frames) else _shared(tuple(stack.frames[-_MAX_FRAMES:]))
-            self._out.append(Stack(origin, stack.speaker, "exception", frames, name, message, stack.whole, stack.chained))
+            frames = (
+                stack.taken if len(stack.taken) == len(stack.frames) else _shared(tuple(stack.frames[-_MAX_FRAMES:]))
+            )
+            self._out.append(
+                Stack(origin, stack.speaker, "exception", frames, name, message, stack.whole, stack.chained)
+            )
         else:
             self._emit(stack)
         if not self._open[stream]:

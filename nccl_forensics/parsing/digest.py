@@ -27,6 +27,8 @@ class Digest:
     not_understood_lines: list[int] = field(default_factory=list)
     has_gaps: bool = False
     """Runs of NUL bytes show that processes overwrote one another."""
+    code: list[tuple[int, str]] = field(default_factory=list)
+    """Numbered lines among which there seems to be pasted Python."""
     ends_mid_line: bool = False
     cut_short: str | None = None
     """Why part of the file was not read."""
@@ -87,6 +89,7 @@ def _events(source: Source, digest: Digest, everything: bool) -> Iterator[Event]
     else:
         yield from scanner.scan(itertools.chain([first], blocks))
         digest.not_understood, digest.not_understood_lines = scanner.not_understood, scanner.not_understood_lines
+        digest.code = scanner.look_back.code
         digest.has_gaps, digest.omitted = scanner.has_gaps, scanner.repeats
         if scanner.budget.refused:
             digest.cut_short = f"too many different lines; {scanner.budget.refused:,} messages were not parsed"

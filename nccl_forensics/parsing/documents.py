@@ -38,4 +38,6 @@ def _ras_report(file: str, document: Any) -> Iterator[Event]:
             yield Notice(Origin(file, None, f"ncclras: communicator {communicator['hash']}"), Speaker(), "ras_mismatch")
             for member, count in zip(communicator["ranks"], counts, strict=True):
                 origin = Origin(file, None, f"ncclras: rank {member['rank']} has launched {count} operations")
-                yield Launches(origin, Speaker(), count, 1, int(member["rank"]), int(member["pid"]), str(member["host"]))
+                yield Launches(
+                    origin, Speaker(), count, 1, int(member["rank"]), int(member["pid"]), str(member["host"])
+                )

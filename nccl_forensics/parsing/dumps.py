@@ -112,7 +112,7 @@ def _groups(document: Any, records: list[Any]) -> tuple[DumpedGroup, ...]:
             enqueued, completed = _seq_num(record), None
         elif record and (enqueued is None or record.get("p2p_seq_id")):
             enqueued, completed = _seq_num(record), None  # the status follows sends and receives too
-        desc = settings.get("desc") or (record and record.get("process_group") or ["", ""])[1]
+        desc = settings.get("desc") or ((record and record.get("process_group")) or ["", ""])[1]
         ranks = _shared(str(settings["ranks"])) if settings.get("ranks") not in (None, "[]", []) else None
         desc = None if desc in ("", "undefined") else str(desc)
         groups.append(DumpedGroup(name, desc, ranks, group_id, enqueued, completed))

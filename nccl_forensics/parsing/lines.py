@@ -65,14 +65,20 @@ class LineReader:
         for floor, start, focus, anchor, at, layout, cut, build, rule in steps:
             if not line.startswith(anchor, at):
                 raise ValueError(anchor)
-            lead, own_clock = layout.read(line[floor:]) if layout else read_lead(line[floor:start], self.budget, not floor)
+            lead, own_clock = (
+                layout.read(line[floor:]) if layout else read_lead(line[floor:start], self.budget, not floor)
+            )
             if floor:
                 speaker = overlay(wrappers if lead.starts_record else speaker, lead.speaker)
             else:
                 speaker, wrappers = lead.speaker, lead.wrappers
             clock = own_clock or clock
             values = cut(line[start:])
-            if rule in _REPEATED and self.recent is not None and self._is_repeat(self.recent, rule, speaker, values, number):
+            if (
+                rule in _REPEATED
+                and self.recent is not None
+                and self._is_repeat(self.recent, rule, speaker, values, number)
+            ):
                 continue
             first = 0 if start < _QUOTE_BYTES // 2 else start - _QUOTE_BYTES // 3
             text = line[first : first + _QUOTE_BYTES].decode(errors="replace")
@@ -122,7 +128,19 @@ class LineReader:
                 continue
             layout = layout_of(line[floor:start], self.budget, not floor) if start - floor <= LONG_LEAD else None
             build = builder(plan.rule, plan.names)
-            steps.append(_Step(floor, start, start + plan.focus, self._messages.anchors[anchor], at, layout, plan.cut, build, plan.rule))
+            steps.append(
+                _Step(
+                    floor,
+                    start,
+                    start + plan.focus,
+                    self._messages.anchors[anchor],
+                    at,
+                    layout,
+                    plan.cut,
+                    build,
+                    plan.rule,
+                )
+            )
             floor = start + plan.end
             reusable &= not (shape and shape[floor - 1 : floor + 1] == b"00")
         if suspicious and not steps and not understood:

@@ -16,6 +16,7 @@ LOOK_BACK_LINES = 300
 _LOOK_BACK_BYTES = 2**17
 _LINES_PER_FILE = 5000
 _LINE_BYTES = 400
+_PYTHON_BLOCK = re.compile(rb"[ \t]{0,80}(?:(?:def|if|for|while|with) [^\r]{1,200}|try):[ \t]*(?:#|$)")
 _FILL = re.compile(rb"((?:\xe2\x96\x88){10}|#{10}| {10})(?:\xe2\x96\x88|#| )+")
 # When a line holds several of these words, the first in this order says most.
 _ACTIVITIES = (
@@ -30,8 +31,8 @@ class LookBack:
         self._allowance = _LINES_PER_FILE
         self._budget = Budget()
         self.has_text = False
-        self.lines: list[tuple[int, bytes]] = []
-        """The lines that were read, in which pasted code can be looked for."""
+        self.code: list[tuple[int, str]] = []
+        """The numbered lines of each stretch that seems to hold pasted Python, prose and all."""
 
     def keep(self, block: Block, start: int, end: int, next_index: int | None) -> None:
         """Hold the end of block.data[start:end]. The line after it has `next_index`, or it ends the block."""
@@ -66,7 +67,8 @@ class LookBack:
         self.has_text = False
         self._allowance -= len(lines)
         lines.reverse()
-        self.lines += [(number, line[:_LINE_BYTES]) for line, number, _ in lines]
+        if any(_PYTHON_BLOCK.match(line) for line, _, _ in lines):
+            self.code += [(number, line[:_LINE_BYTES].decode(errors="replace")) for line, number, _ in lines]
         events = [event for line in lines if (event := self._progress(*line))]
         if at_end and events and events[-1].origin.line == lines[-1][1]:
             events[-1] = replace(events[-1], ends_file=True)

@@ -62,7 +62,10 @@ class Layout:
         if "group_desc" in record and "group" not in record:
             record["group"] = record.pop("group_id")  # 2.4 prints the GUID where 2.3 prints the local id
         self._cut = cutter([*wrappers.values(), *record.values()])
-        fields = [(Speaker._fields.index(name), bytes.decode if name in _TEXT_FIELDS else int) for name in (*wrappers, *record)]
+        fields = [
+            (Speaker._fields.index(name), bytes.decode if name in _TEXT_FIELDS else int)
+            for name in (*wrappers, *record)
+        ]
         self._fields: list[tuple[int, Any]] = fields
         self._wrapper_count = len(wrappers)
         self._blank = list(Speaker(role="rank") if tee_as_rank else NOBODY)
@@ -112,7 +115,11 @@ def read_lead(text: bytes, budget: Budget, at_line_start: bool = True) -> tuple[
 
 @functools.lru_cache(_MAX_CACHED)
 def overlay(under: Speaker, over: Speaker) -> Speaker:
-    return over if under is NOBODY else Speaker(*(old if new is None else new for old, new in zip(under, over, strict=True)))  # type: ignore[arg-type]
+    return (
+        over
+        if under is NOBODY
+        else Speaker(*(old if new is None else new for old, new in zip(under, over, strict=True)))
+    )  # type: ignore[arg-type]
 
 
 @functools.lru_cache(4096)

@@ -79,7 +79,9 @@ class Scanner:
                 records = [DenseCalls.standing_for(records[0], omitted[index])]
             first = records[0][0] if records else None
             ready = assembler.feed(line, number, records) if records or assembler.is_open else None
-            if (ready is None and b".cpp:" not in line and b"what():" not in line) or (type(first) is Notice and first.kind == "checkpoint"):
+            if (ready is None and b".cpp:" not in line and b"what():" not in line) or (
+                type(first) is Notice and first.kind == "checkpoint"
+            ):
                 look_back.keep(block, position, end + 1, index + 1)
             elif records and b"%|" in line:
                 look_back.keep_bar(line[: records[0][1]], number)

@@ -128,7 +128,9 @@ class Messages:
         for (anchor, _), each in shared.items():
             self._rules[next(filter(anchor.startswith, roots))].append(_Rules(each))
         self._candidates = list(self._rules.values())
-        self.families = [{row.family for r in rules for row in r.rows if row.rule != "relevant"} for rules in self._candidates]
+        self.families = [
+            {row.family for r in rules for row in r.rows if row.rule != "relevant"} for rules in self._candidates
+        ]
         self.ignores_digits = [all(r.mask for r in rules) for rules in self._candidates]
         self.anchors = [root.encode() for root in roots]
         self._automata = [

@@ -120,4 +120,10 @@ def _counter_row(group: str, seq_num: int | None, state: str, event: Event) -> R
 def _call_row(call: Call, state: str) -> Row:
     row = _counter_row(call.group or "", call.seq_num, state, call.event)
     time = call.began if state != "completed" else call.event.origin.clock
-    return row | {"group": call.group, "op": call.op, "numel": call.numel, "time": time, "call_site": _call_site(call.frames)}
+    return row | {
+        "group": call.group,
+        "op": call.op,
+        "numel": call.numel,
+        "time": time,
+        "call_site": _call_site(call.frames),
+    }

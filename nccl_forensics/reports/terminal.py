@@ -31,7 +31,9 @@ def lines(diagnosis: Diagnosis, width: int = WIDTH) -> Iterator[Line]:
         _titled("Also possible", list(_alternatives(diagnosis, width))),
         _titled("Runs", [line for text in facts.attempt_lines(diagnosis) for line in _wrapped(text, width, "  - ")]),
         _titled("Notes", [line for note in diagnosis.notes for line in _wrapped(note, width, "  - ")]),
-        _titled(f"What to do (more: nccl-forensics explain {diagnosis.verdict.cause})", list(_advice(diagnosis, width))),
+        _titled(
+            f"What to do (more: nccl-forensics explain {diagnosis.verdict.cause})", list(_advice(diagnosis, width))
+        ),
     ]
     for index, section in enumerate(filter(None, sections)):
         yield from [_BLANK] * (index > 0) + section
@@ -55,7 +57,14 @@ def _picture(picture: GroupPicture, width: int) -> list[Line]:
         columns = _columns(cohorts)
         table = [["rank", "done", "stuck at", "queued", _axis(columns), ""]]
         table += [
-            [facts.cohort_ranks(c), _number(c.completed), facts.cohort_call(c), _number(c.enqueued), _strip(c, columns), mark]
+            [
+                facts.cohort_ranks(c),
+                _number(c.completed),
+                facts.cohort_call(c),
+                _number(c.enqueued),
+                _strip(c, columns),
+                mark,
+            ]
             for c, mark in zip(cohorts, marks, strict=True)
         ]
     else:
@@ -76,7 +85,9 @@ def _picture(picture: GroupPicture, width: int) -> list[Line]:
         rows.append((f"  and {picture.more_ranks:,} more ranks", ""))
     if len(table[0]) == 6:
         used = "".join(row[4] for row in table[1:])
-        rows += _wrapped("   ".join(f"{mark} {text}" for mark, text in _LEGEND.items() if mark in used), width, "  ", style="dim")
+        rows += _wrapped(
+            "   ".join(f"{mark} {text}" for mark, text in _LEGEND.items() if mark in used), width, "  ", style="dim"
+        )
     return _titled(picture.title[0].upper() + picture.title[1:], rows)
 
 

@@ -24,7 +24,9 @@ def _build(number: int, segments: list[Segment], layout: Layout) -> Attempt:
     attempt = Attempt(number, [event for segment in segments for event in segment.events])
     if stale := stale_dumps(attempt.events):
         attempt.events = [event for event in attempt.events if event.origin.file not in stale]
-        attempt.assumptions.append(f"{len(stale)} dump(s), such as {min(stale)}, date from an earlier run and were set aside")
+        attempt.assumptions.append(
+            f"{len(stale)} dump(s), such as {min(stale)}, date from an earlier run and were set aside"
+        )
     identities = Identities(segments, layout)
     attempt.hosts_by_address = identities.addresses
     folder = Folder(attempt, identities)

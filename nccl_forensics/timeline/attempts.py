@@ -113,9 +113,7 @@ class _Splitter:
                 self.endings.add(key)
             if event.rank is not None:
                 self.dead.add(event.rank)
-        elif isinstance(event, Kill) or (isinstance(event, Notice) and event.kind == "restart"):
-            self.ending = index
-        elif self.ending is not None and event.speaker.role in ("summary", "spawn"):
+        elif isinstance(event, Kill) or (isinstance(event, Notice) and event.kind == "restart") or (self.ending is not None and event.speaker.role in ("summary", "spawn")):
             self.ending = index
 
     @staticmethod
@@ -124,7 +122,6 @@ class _Splitter:
         if event.launcher in _ENDS_THE_JOB:
             return event.launcher, event.speaker[3:6]
         if event.launcher == "torchrun" and event.speaker.launcher_pid:
-
             return event.speaker.launcher_pid, event.speaker[3:6]
         return None
 
@@ -146,7 +143,9 @@ def _once_per_process(event: Event) -> object:
 def _split_file(digest: Digest) -> list[Segment]:
     events = digest.events
     clocks = [event.origin.clock or 0 for event in events if type(event) is StuckWork and event.origin.clock]
-    if {Exit, Kill, Notice, Identity}.isdisjoint(map(type, events)) and max(clocks, default=0) - min(clocks, default=0) < _CLOCK_SLACK:
+    if {Exit, Kill, Notice, Identity}.isdisjoint(map(type, events)) and max(clocks, default=0) - min(
+        clocks, default=0
+    ) < _CLOCK_SLACK:
         return [_segment(digest, events)]
     starts = [0]
     splitter, index = _Splitter(), 0

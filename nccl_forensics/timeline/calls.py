@@ -7,7 +7,12 @@ from .model import DEFAULT_GROUP, Call
 
 # When two fingerprints differ in length, the peer's length is printed as if it were an OpType.
 _LENGTH_OF_A_BARRIER = {True: "REDUCE", False: "ALLREDUCE_COALESCED"}
-_SPELLINGS = {"ALL_REDUCE_BARRIER": "BARRIER", "ALL_REDUCE": "ALLREDUCE", "ALL_GATHER": "ALLGATHER", "ALL_TO_ALL": "ALLTOALL"}
+_SPELLINGS = {
+    "ALL_REDUCE_BARRIER": "BARRIER",
+    "ALL_REDUCE": "ALLREDUCE",
+    "ALL_GATHER": "ALLGATHER",
+    "ALL_TO_ALL": "ALLTOALL",
+}
 
 
 def group_name(speaker: Speaker, numbers_are_guids: bool) -> str | None:

@@ -57,7 +57,9 @@ class Folder:
         watchdog = [event for event in attempt.events if isinstance(event, (StuckWork, WorkStatus))]
         self._guids = any(event.origin.clock is not None for event in watchdog)
         self.has_subgroups = _shows_subgroups(attempt.events, watchdog)
-        self._known_timeouts = {_timeout_key(e) for e in watchdog if type(e) is StuckWork and e.speaker.rank is not None}
+        self._known_timeouts = {
+            _timeout_key(e) for e in watchdog if type(e) is StuckWork and e.speaker.rank is not None
+        }
 
     def fold(self) -> None:
         for _, group in itertools.groupby(self.attempt.events, key=attrgetter("origin.line", "origin.file")):
@@ -276,7 +278,9 @@ class Folder:
         identities = self.identities
         ranks = [event.rank]
         if event.task_list:
-            ranks = [identities.of_task(task, trusted=event.launcher == "mpi") for task in expand_tasks(event.task_list)]
+            ranks = [
+                identities.of_task(task, trusted=event.launcher == "mpi") for task in expand_tasks(event.task_list)
+            ]
         elif event.rank is None:
             ranks = [None if event.pid is None else identities.of_process(event.speaker.host, event.pid)]
             if ranks == [None] and event.local_rank is not None:

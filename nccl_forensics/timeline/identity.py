@@ -12,7 +12,9 @@ from ..reading import MAX_RANKS, InputError
 from .attempts import Segment
 
 _LOG_FOLDER = re.compile(r"(.*?)/?attempt_\d+/(\d{1,4})/[^/]+$")
-_RANK_IN_NAME = re.compile(r"(?<![a-z])(?<!local[_-])(?<!node[_-])(?:global)?rank[_.-]?(\d{1,7})(?!\d)[^/]*(?:/[^/]*)?$")
+_RANK_IN_NAME = re.compile(
+    r"(?<![a-z])(?<!local[_-])(?<!node[_-])(?:global)?rank[_.-]?(\d{1,7})(?!\d)[^/]*(?:/[^/]*)?$"
+)
 _ADDRESS = re.compile(r"[\d.]+$|.*:")
 _HOST_RANKS = re.compile(r"'([\w.-]+)': \[([\d, ]+)\]")
 
@@ -72,7 +74,9 @@ class Identities:
             self._has_wrappers |= speaker.task is not None or speaker.mpi_rank is not None
             if speaker.rank is not None:
                 self._learn(file, speaker, speaker.rank, speaker.local_rank, speaker.host, speaker.pid)
-                if (task := speaker.task if speaker.mpi_rank is None else speaker.mpi_rank) is not None and speaker.rank:
+                if (
+                    task := speaker.task if speaker.mpi_rank is None else speaker.mpi_rank
+                ) is not None and speaker.rank:
                     self._task_agrees.add(task == speaker.rank)
         launcher = False
         for event in segment.events:
@@ -218,7 +222,9 @@ class Identities:
         rank = self._from_local(self._node(event.origin.file, event.speaker), local_rank)
         if rank is None and presume and self._one_node and local_rank < MAX_RANKS:
             if not self.assumptions and self._highest < 0:
-                self.assumptions.append("nothing shows a second node, so the launcher's process numbers are read as ranks")
+                self.assumptions.append(
+                    "nothing shows a second node, so the launcher's process numbers are read as ranks"
+                )
             return local_rank
         return rank
 

@@ -101,7 +101,9 @@ def _with_text(call: Call, from_text: list[Call]) -> Call:
 def add_tallies(folder: Folder) -> None:
     attempt = folder.attempt
     if any(call.nranks is None for each in folder.nccl_calls.values() for call in each):
-        attempt.losses.append("NCCL's lines are torn, as when processes share one debug file, so their counts mean nothing")
+        attempt.losses.append(
+            "NCCL's lines are torn, as when processes share one debug file, so their counts mean nothing"
+        )
         return
     for (process, comm), each in folder.nccl_calls.items():
         inits = folder.communicators.get((process, comm or ""), [])

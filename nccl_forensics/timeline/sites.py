@@ -25,7 +25,20 @@ _LIBRARY_EVALUATION = {
 }  # fmt: skip
 _EVALUATION = {"eval", "evaluate", "evaluation", "validate", "validation", "valid", "val", "test", "predict"}
 # `train_and_evaluate` is the whole loop, and `validate_config` checks settings.
-_NOT_EVALUATION = {"train", "is", "args", "config", "cfg", "input", "inputs", "kwargs", "path", "params", "get", "build"}
+_NOT_EVALUATION = {
+    "train",
+    "is",
+    "args",
+    "config",
+    "cfg",
+    "input",
+    "inputs",
+    "kwargs",
+    "path",
+    "params",
+    "get",
+    "build",
+}
 _STARTING = {"init_process_group", "_new_process_group_helper", "_create_c10d_store", "_store_based_barrier"}
 _ENTRY_POINTS = {"<module>", "_run_module_as_main", "_bootstrap", "_wrap", "spawn_main", "run_path"}
 

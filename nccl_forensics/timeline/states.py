@@ -129,7 +129,9 @@ def build_groups(folder: Folder, members: dict[str, tuple[int, ...]]) -> None:
             if wait.group is None:
                 continue
             if wait.group not in attempt.groups:
-                attempt.groups[wait.group] = _group(folder, wait.group, members.get(wait.group), wait.group not in named)
+                attempt.groups[wait.group] = _group(
+                    folder, wait.group, members.get(wait.group), wait.group not in named
+                )
             group = attempt.groups[wait.group]
             if not group.waiters or group.waiters[-1] is not process:
                 group.waiters.append(process)

@@ -20,7 +20,9 @@ def judge(attempt: Attempt, stall: Stall) -> Finding | None:
             f"groups wait for one another in a cycle: {who(stall.odd)} entered {call_in_words(odd)} "
             f"of {group_in_words(stall.group)}, whose other members are held up elsewhere"
         )
-        return stall.finding(CAUSE, MEDIUM if stall.named else LOW + 0.3, summary, location=locate(odd.site.user_frames))
+        return stall.finding(
+            CAUSE, MEDIUM if stall.named else LOW + 0.3, summary, location=locate(odd.site.user_frames)
+        )
     if stall.pattern == "partial" and rest and (rest.mismatch or stall.rest[0].echo("size_differs", "garbage_size")):
         summary = (
             f"the ranks made different calls: {who(stall.rest[:1])} was in {call_in_words(rest)}{place(rest)}, "
@@ -29,7 +31,9 @@ def judge(attempt: Attempt, stall: Stall) -> Finding | None:
         return stall.finding(CAUSE, LOW + 0.1, summary, action="collect_more")
     if stall.pattern == "behind" and odd and rest and not stall.named:
         # An all-gather or reduction ends only when all have joined it, so ranks cannot be several such calls apart.
-        apart = (rest.seq_num or 0) - (odd.seq_num or 0) > 1 and odd.op != rest.op and "BROADCAST" not in (odd.op, rest.op)
+        apart = (
+            (rest.seq_num or 0) - (odd.seq_num or 0) > 1 and odd.op != rest.op and "BROADCAST" not in (odd.op, rest.op)
+        )
         summary = f"the ranks are out of step: {stall.contrast(False)}, {(rest.seq_num or 0) - (odd.seq_num or 0)} calls later"
         return stall.finding(CAUSE, LOW + 0.3, summary) if apart else None
     if stall.pattern == "absent" and stall.firm and not stall.named and len(stall.odd) >= len(stall.rest) and rest:

@@ -14,7 +14,9 @@ def judge(attempt: Attempt, stall: Stall) -> Finding | None:
     evidence = [cite(warning, "ZeRO-3 met another module than in earlier steps")] if warning else []
     if stall.pattern == "elsewhere" and odd and rest:
         both = (odd, rest)
-        inside_model = all(call.site.phases & {"forward", "backward"} and call.site.phase != "evaluation" for call in both)
+        inside_model = all(
+            call.site.phases & {"forward", "backward"} and call.site.phase != "evaluation" for call in both
+        )
         if all(map(is_sharded, both)):
             weight = HIGH if warning else MEDIUM if odd.op == rest.op else LOW + 0.3
         elif all(map(in_training_step, both)) and odd.op == rest.op != "BROADCAST":

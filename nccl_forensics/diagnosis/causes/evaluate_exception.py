@@ -26,7 +26,9 @@ def judge(attempt: Attempt, stall: Stall) -> Finding | None:
         return stall.finding(CAUSE, weight, summary, evidence, location=locate(site_of(stack.frames).user_frames))
     summary = f"{stall.subject} left evaluation early after a swallowed exception, while {waiting}"
     if line := said(attempt, stall.odd, "evaluation_failed"):
-        return stall.finding(CAUSE, MEDIUM + 0.6, summary, [cite(line, "an error in evaluation, which the rank survived")])
+        return stall.finding(
+            CAUSE, MEDIUM + 0.6, summary, [cite(line, "an error in evaluation, which the rank survived")]
+        )
     if others_evaluate and stall.odd_call and "evaluation" not in stall.odd_call.site.phases:
         # A rank that has gone on is back in training, or below the call to evaluation.
         went_on = in_training_step(stall.odd_call) or (further_in_one_function(stall.odd_call, rest) or 0) > 0

@@ -17,7 +17,9 @@ _DOING = {
 def judge(attempt: Attempt, stall: Stall) -> Finding | None:
     call = stall.rest_call
     if stall.pattern == "partial" and call and not call.mismatch:
-        return stall.finding(CAUSE, POSSIBLE, "a rank that is not in these logs was busy or stuck", action="collect_more")
+        return stall.finding(
+            CAUSE, POSSIBLE, "a rank that is not in these logs was busy or stuck", action="collect_more"
+        )
     if stall.pattern != "absent" or not call or all(process.state == "exited" for process in stall.odd):
         return None
     first = stall.odd[0]
@@ -28,7 +30,12 @@ def judge(attempt: Attempt, stall: Stall) -> Finding | None:
         site = site_of(first.sample.frames)
         doing, location = _DOING.get(site.phase or ""), locate(site.user_frames)
         inner = first.sample.frames[-1]
-        evidence.append(cite(first.sample, f"{who([first])} is outside any collective, in {inner.function} ({inner.file}:{inner.line})"))
+        evidence.append(
+            cite(
+                first.sample,
+                f"{who([first])} is outside any collective, in {inner.function} ({inner.file}:{inner.line})",
+            )
+        )
         weight = HIGH if stall.named and first.sample.moved is False else max(weight, LOW + 0.2)
     elif line := last_activity(attempt, first):
         doing, weight = _DOING[line.activity or ""], weight + 0.8
@@ -57,4 +64,6 @@ def judge(attempt: Attempt, stall: Stall) -> Finding | None:
     came_in_the_end = bool(first.waits) or isinstance(first.alive, Progress)
     working = came_in_the_end or doing in ("saving", "evaluating", "preparing data")
     action = "raise_timeout" if working else "fix_code" if location else "collect_more"
-    return stall.finding(CAUSE, min(weight, HIGH if first.sample else HIGH - 0.1), summary, evidence, against, action, location)
+    return stall.finding(
+        CAUSE, min(weight, HIGH if first.sample else HIGH - 0.1), summary, evidence, against, action, location
+    )

@@ -15,7 +15,9 @@ def judge(attempt: Attempt, stall: Stall) -> Finding | None:
         return None
     if stall.pattern not in ("together", "behind", "partial", "absent") or (stall.pattern == "absent" and stall.named):
         return None
-    if call.seq_num > FIRST_CALLS or any(line.step and not line.activity and line.step != line.total for line in attempt.progress):
+    if call.seq_num > FIRST_CALLS or any(
+        line.step and not line.activity and line.step != line.total for line in attempt.progress
+    ):
         return None
     together = stall.pattern == "together"
     weight = MEDIUM + 0.2 if together else LOW + 0.1 if len(stall.rest) > 2 and attempt.world_size_known else POSSIBLE

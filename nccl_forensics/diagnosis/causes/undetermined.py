@@ -20,7 +20,9 @@ def judge(attempt: Attempt, stall: Stall) -> Finding | None:
         summary = f"{who(stall.odd)} entered {where} and never finished it, though {who(stall.rest)} did; a GPU or a link may have stalled"
         kind = "transport"
     elif stall.pattern == "absent":
-        summary = f"{who(stall.rest)} waited in {where}; {who(stall.odd)} may be missing from it, but the log cannot tell"
+        summary = (
+            f"{who(stall.rest)} waited in {where}; {who(stall.odd)} may be missing from it, but the log cannot tell"
+        )
     elif stall.rest and stall.rest[0].echo("watchdog_stuck"):
         summary = f"the watchdog of {who(stall.rest)} was itself blocked, and the log does not show which rank held the job up"
         kind = "heartbeat"

@@ -46,7 +46,9 @@ def _in_different_calls(attempt: Attempt, stall: Stall, counts: list[Evidence]) 
     summary = f"{stall.subject} ran out of batches first:{at_number(odd)} {stall.contrast()}"
     if ran_ahead((stall.rest, rest)) > 100 and at_boundary(rest) and in_training_step(odd):
         counters = stall.rest[0].counters[rest.group or ""]
-        kept_going = f"{who(stall.rest)} kept looping, {ran_ahead((stall.rest, rest)):,} calls on; {who(stall.odd)} stopped"
+        kept_going = (
+            f"{who(stall.rest)} kept looping, {ran_ahead((stall.rest, rest)):,} calls on; {who(stall.odd)} stopped"
+        )
         finding = stall.finding(CAUSE, MEDIUM, summary, [cite(counters.event, kept_going)])
         finding.kind = "join"
         return finding
