@@ -5,19 +5,19 @@ import re
 from dataclasses import dataclass, field, replace
 
 from ..events import NOBODY, Desync, Echo, Event, Exit, Fault, Frame, Origin, Piece, Speaker, Stack, StuckWork
-from .lines import LineReader, Record
+from .lines import Record
 from .prefixes import overlay, read_lead
 from .shapes import DIGITS, Budget, parse_unanchored
+from .tracebacks import MAX_FRAMES
 
 _PATIENCE = 120
 """How many lines of other streams an open record outlasts."""
-_MAX_FRAMES = 400
 _MAX_OPEN = 4096
 _CONTINUATION_LINES = 4
 _UNDERLINE = re.compile(rb"[\^~ ]*")
 
 
-@dataclass
+@dataclass(slots=True)
 class _Open:
     """A stack that is still being read. `kind` is the Stack's, and `style` says whose layout it has."""
 
@@ -36,7 +36,7 @@ class _Open:
     signal: str | None = None
 
     def close(self) -> Stack:
-        frames = self.frames[-_MAX_FRAMES:] if self.style == "traceback" else self.frames[:_MAX_FRAMES][::-1]
+        frames = self.frames[-MAX_FRAMES:] if self.style == "traceback" else self.frames[:MAX_FRAMES][::-1]
         return Stack(self.origin, self.speaker, self.kind, _shared(tuple(frames)), self.signal, whole=self.whole)
 
 
@@ -82,14 +82,12 @@ class Assembler:
         self._close_stale(None)
         return self._out
 
-    def take_frames(self, body: bytes, prefix: bytes) -> int:
-        """Give the traceback that was just opened all its frames. Returns the number of lines."""
-        frames, lines = _parse_frames(body.replace(prefix, b"") if prefix else body)
+    def take_frames(self, frames: tuple[Frame, ...], lines: int) -> None:
+        """Give the traceback that was just opened all its frames, which fill this many lines."""
         assert self._newest
         self._newest.frames += frames
         self._newest.taken = frames
         self._newest.last_line += lines
-        return lines
 
     def _attribute(self, event: Event, number: int) -> Event:
         """Only the first line of a C++ message has a prefix, and a launcher's quotes have none."""
@@ -180,7 +178,10 @@ class Assembler:
     def _continue(self, line: bytes, number: int, has_records: bool) -> bool:
         """Offer a line to the open record of its stream."""
         shape = line[:256].translate(DIGITS)
-        prefix = max((each for each in self._prefixes if shape.startswith(each)), key=len, default=None)
+        prefix = None
+        for each in self._prefixes:
+            if shape.startswith(each) and (prefix is None or len(each) > len(prefix)):
+                prefix = each
         if prefix is not None:
             stream = read_lead(line[: len(prefix) + 1], self._budget)[0].speaker.stream if prefix else NOBODY.stream
             rest = line[len(prefix) :]
@@ -269,7 +270,7 @@ class Assembler:
         if exception and stack.wanted:
             origin, name, message = exception
             frames = (
-                stack.taken if len(stack.taken) == len(stack.frames) else _shared(tuple(stack.frames[-_MAX_FRAMES:]))
+                stack.taken if len(stack.taken) == len(stack.frames) else _shared(tuple(stack.frames[-MAX_FRAMES:]))
             )
             self._out.append(
                 Stack(origin, stack.speaker, "exception", frames, name, message, stack.whole, stack.chained)
@@ -295,21 +296,3 @@ def _exception(
     text = line[:480].decode(errors="replace")
     message = after[1:300].strip().decode(errors="replace")
     return Origin(file, number, text, clock, max(0, text.find(name))), name, message
-
-
-@functools.lru_cache(1024)
-def _parse_frames(body: bytes) -> tuple[tuple[Frame, ...], int]:
-    reader = LineReader("", Budget())
-    frames: list[Frame] = []
-    lines = body.split(b"\n")[:-1]
-    wants_source = False
-    for line in lines[-4 * _MAX_FRAMES :]:
-        records = reader.read(line, 0)
-        piece = records[0][0] if records else None
-        if isinstance(piece, Piece) and piece.kind == "frame":
-            frames.append(Frame(piece.file or "", piece.line_number or 0, piece.function or "<module>"))
-            wants_source = True
-        elif wants_source:
-            frames[-1] = frames[-1]._replace(source=line.strip()[:200].decode(errors="replace"))
-            wants_source = False
-    return tuple(frames), len(lines)

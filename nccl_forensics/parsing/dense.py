@@ -1,5 +1,7 @@
 """Counting COLL lines without making an event of each."""
 
+import io
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -25,32 +27,28 @@ class DenseCalls:
     def thin(self, data: bytes) -> tuple[bytes, dict[int, int]]:
         if data.count(b": opCount", 0, _SAMPLE_BYTES) < 2 * TAIL:
             return data, {}
-        lines = data.split(b"\n")
-        keys = self._keys
-        indexes: dict[tuple[bytes, ...], list[int]] = {}
-        for index, shape in enumerate(data.translate(HEX).split(b"\n")):
-            key = keys[shape] if shape in keys else self._learn(lines[index], shape)
-            if key:
-                try:
-                    indexes[key(lines[index])].append(index)
-                except KeyError:
-                    indexes[key(lines[index])] = [index]
+        lines = io.BytesIO(data).readlines()  # faster than `split`
+        known = self._keys.get
+        indexes: dict[tuple[bytes, ...], list[int]] = defaultdict(list)
+        for index, line in enumerate(lines):
+            if key := known(line.translate(HEX)) or self._learn(line):
+                indexes[key(line)].append(index)
         omitted = {}
         for each in indexes.values():
             if len(each) > TAIL and self._whole_call(lines[each[-TAIL]]):
                 omitted[each[-TAIL]] = len(each) - TAIL
                 for index in each[:-TAIL]:
-                    lines[index] = b""
-        return b"\n".join(lines), omitted
+                    lines[index] = b"\n"
+        return b"".join(lines), omitted
 
     def _whole_call(self, line: bytes) -> NcclCall | None:
-        records = self._reader.read(line, 0) if b": opCount" in line else None
+        records = self._reader.read(line.removesuffix(b"\n"), 0) if b": opCount" in line else None
         call = records[0][0] if records and len(records) == 1 else None
         return call if isinstance(call, NcclCall) and call.nranks else None
 
-    def _learn(self, line: bytes, shape: bytes) -> _Key | None:
+    def _learn(self, line: bytes) -> _Key | None:
         """Where the process and the communicator stand in lines of this shape."""
-        if b": opCount" not in line:
+        if b": opCount" not in line or (shape := line.translate(HEX)) in self._keys:
             return None
         key = None
         if (call := self._whole_call(line)) and call.speaker.pid is not None:

@@ -1,7 +1,7 @@
 """One small, picklable digest per file: the seam between reading files and reasoning about them."""
 
 import itertools
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
@@ -116,8 +116,9 @@ class _Keeper:
 
     def __init__(self) -> None:
         self._events: list[Event] = []
-        self._seen: Counter[object] = Counter()
-        self._tails: dict[object, deque[Event]] = {}
+        self._seen: dict[object, int] = {}
+        self._tails: dict[object, deque[Event]] = defaultdict(deque)
+        self._dropped_calls: Counter[object] = Counter()
         self.omitted = 0
 
     def add(self, event: Event) -> None:
@@ -132,21 +133,25 @@ class _Keeper:
             self._add_to_tail((Issued, event.speaker), event, _REPEATS_KEPT // 8)
         else:
             key = getattr(event, "kind", None), event.speaker, getattr(event, "group_rank", None)
-            self._seen[key] += 1
-            if self._seen[key] <= _REPEATS_KEPT:
+            seen = self._seen[key] = self._seen.get(key, 0) + 1
+            if seen <= _REPEATS_KEPT:
                 self._events.append(event)
             else:
                 self._add_to_tail(key, event, _REPEATS_KEPT)
 
     def _add_to_tail(self, key: object, event: Event, length: int) -> None:
-        tail = self._tails.setdefault(key, deque())
+        tail = self._tails[key]
         tail.append(event)
         if len(tail) > length:
             self.omitted += 1
             dropped = tail.popleft()
-            if isinstance(dropped, NcclCall) and isinstance(oldest := tail[0], NcclCall):
-                tail[0] = replace(oldest, stands_for=oldest.stands_for + dropped.stands_for)
+            if isinstance(dropped, NcclCall):
+                self._dropped_calls[key] += dropped.stands_for
 
     def kept(self) -> list[Event]:
+        while self._dropped_calls:
+            key, dropped = self._dropped_calls.popitem()
+            if isinstance(oldest := self._tails[key][0], NcclCall):
+                self._tails[key][0] = replace(oldest, stands_for=oldest.stands_for + dropped)
         events = [*self._events, *itertools.chain.from_iterable(self._tails.values())]
         return sorted(events, key=lambda event: event.origin.line or 0)

@@ -1,12 +1,12 @@
 """One line to its events. A line can hold several records, each with its own prefixes."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from ..events import NOBODY, Event, Origin, Speaker
 from .mapping import NO_EVENT, Builder, builder
-from .prefixes import LONG_LEAD, Layout, layout_of, overlay, read_lead
-from .shapes import HEX, Budget, ShapeMemo, messages
+from .prefixes import LONG_LEAD, Layout, layout_of, overlay, read_clock, read_lead
+from .shapes import HEX, Budget, Plan, ShapeMemo, cutter, messages
 
 _QUOTE_BYTES = 480
 _MAX_RECORDS = 2000
@@ -20,18 +20,36 @@ Record = tuple[Event, int]
 """An event, and where in the line its message starts."""
 
 
-class _Step(NamedTuple):
-    """How to read one record from any line of one shape."""
+@dataclass(slots=True)
+class _Step:
+    """How to read one record from any line of one shape. Its prefixes lie between `floor` and `start`."""
 
     floor: int
     start: int
     focus: int
+    quote: slice
     anchor: bytes
-    at: int
+    anchor_span: slice
     layout: Layout | None
     cut: Callable[[bytes], tuple[bytes, ...]]
     build: Builder
-    rule: str
+    repeated_rule: str | None
+
+
+def _step(plan: Plan, floor: int, start: int, anchor: bytes, at: int, layout: Layout | None) -> _Step:
+    first = 0 if start < _QUOTE_BYTES // 2 else start - _QUOTE_BYTES // 3
+    return _Step(
+        floor=floor,
+        start=start,
+        focus=start + plan.focus - first,
+        quote=slice(first, first + _QUOTE_BYTES),
+        anchor=anchor,
+        anchor_span=slice(at, at + len(anchor)),
+        layout=layout,
+        cut=cutter([(start + left, start + right) for left, right in plan.spans]),
+        build=builder(plan.rule, plan.names),
+        repeated_rule=plan.rule if plan.rule in _REPEATED else None,
+    )
 
 
 _lines: ShapeMemo[list[_Step]] = ShapeMemo()
@@ -52,7 +70,7 @@ class LineReader:
         shape = line.translate(HEX) if self._reuse and len(line) < _LONGEST_MEMOISED else None
         try:
             if shape and (steps := _lines.known.get(shape)) is not None:
-                return self._follow(steps, line, number)
+                return self._follow(steps, line, number) if steps else []
             return self._work_out(line, number, shape)
         except ValueError:
             # A letter where the first line of this shape had a digit, or the other way round.
@@ -62,34 +80,36 @@ class LineReader:
         records: list[Record] = []
         speaker = wrappers = NOBODY
         clock = None
-        for floor, start, focus, anchor, at, layout, cut, build, rule in steps:
-            if not line.startswith(anchor, at):
-                raise ValueError(anchor)
-            lead, own_clock = (
-                layout.read(line[floor:]) if layout else read_lead(line[floor:start], self.budget, not floor)
-            )
-            if floor:
-                speaker = overlay(wrappers if lead.starts_record else speaker, lead.speaker)
+        for step in steps:
+            if line[step.anchor_span] != step.anchor:
+                raise ValueError(step.anchor)
+            floor, layout = step.floor, step.layout
+            if layout and not floor:
+                # Most lines hold one record, and this spares them a Lead.
+                speaker, wrappers = layout.speakers[layout.cut(line)]
+                if time := layout.time:
+                    clock = read_clock(time[0], line[time[1]]) or None
             else:
-                speaker, wrappers = lead.speaker, lead.wrappers
-            clock = own_clock or clock
-            values = cut(line[start:])
-            if (
-                rule in _REPEATED
-                and self.recent is not None
-                and self._is_repeat(self.recent, rule, speaker, values, number)
-            ):
+                prefix = line[floor : step.start]
+                lead, own_clock = layout.read(prefix) if layout else read_lead(prefix, self.budget, not floor)
+                if floor:
+                    speaker = overlay(wrappers if lead.starts_record else speaker, lead.speaker)
+                else:
+                    speaker, wrappers = lead.speaker, lead.wrappers
+                clock = own_clock or clock
+            values = step.cut(line)
+            if step.repeated_rule and self._is_repeat(step.repeated_rule, speaker, values, number):
                 continue
-            first = 0 if start < _QUOTE_BYTES // 2 else start - _QUOTE_BYTES // 3
-            text = line[first : first + _QUOTE_BYTES].decode(errors="replace")
-            focus = focus - first if text.isascii() else len(line[first:focus].decode(errors="replace"))
+            text, focus = line[step.quote].decode("utf-8", "replace"), step.focus
+            if not text.isascii():
+                focus = len(line[step.quote.start : step.quote.start + focus].decode(errors="replace"))
             origin = _new(Origin, (self.file, number, text, clock, focus))
-            records.append((build(origin, speaker, values), start))
+            records.append((step.build(origin, speaker, values), step.start))
         return records
 
-    def _is_repeat(
-        self, recent: dict[tuple[object, ...], int], rule: str, speaker: Speaker, values: tuple[bytes, ...], number: int
-    ) -> bool:
+    def _is_repeat(self, rule: str, speaker: Speaker, values: tuple[bytes, ...], number: int) -> bool:
+        if (recent := self.recent) is None:
+            return False
         if len(recent) > _REPEAT_REACH:
             recent.clear()
         if rule == "status":
@@ -127,20 +147,7 @@ class LineReader:
                 understood, skip_until = True, start + plan.end
                 continue
             layout = layout_of(line[floor:start], self.budget, not floor) if start - floor <= LONG_LEAD else None
-            build = builder(plan.rule, plan.names)
-            steps.append(
-                _Step(
-                    floor,
-                    start,
-                    start + plan.focus,
-                    self._messages.anchors[anchor],
-                    at,
-                    layout,
-                    plan.cut,
-                    build,
-                    plan.rule,
-                )
-            )
+            steps.append(_step(plan, floor, start, self._messages.anchors[anchor], at, layout))
             floor = start + plan.end
             reusable &= not (shape and shape[floor - 1 : floor + 1] == b"00")
         if suspicious and not steps and not understood:

@@ -1,6 +1,7 @@
 """Reading who spoke, and when, from the text before a message."""
 
 import functools
+from collections.abc import Callable
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -28,6 +29,32 @@ class Lead(NamedTuple):
 
 
 _NO_LEAD = Lead()
+
+
+class _Speakers(dict[tuple[bytes, ...], tuple[Speaker, Speaker]]):
+    """From the text of some identities to the speaker and its wrappers. A process prints many lines in a row."""
+
+    def __init__(self, wrappers: tuple[str, ...], record: tuple[str, ...], role: str | None) -> None:
+        self._fields: list[tuple[int, Callable[[bytes], Any]]] = [
+            (Speaker._fields.index(name), bytes.decode if name in _TEXT_FIELDS else int) for name in wrappers + record
+        ]
+        self._wrapper_count = len(wrappers)
+        self._blank = list(Speaker(role=role))
+
+    def __missing__(self, values: tuple[bytes, ...]) -> tuple[Speaker, Speaker]:
+        identities, wrappers, count = self._blank.copy(), NOBODY, 0
+        for index, convert in self._fields:
+            identities[index] = convert(values[count])
+            count += 1
+            if count == self._wrapper_count:
+                wrappers = _new(Speaker, identities)
+        if len(self) > _MAX_CACHED:
+            self.clear()
+        speakers = self[values] = _new(Speaker, identities), wrappers
+        return speakers
+
+
+_shared_speakers = functools.lru_cache(256)(_Speakers)
 
 
 class Layout:
@@ -61,33 +88,13 @@ class Layout:
         self.level = text[slice(*record.pop("level"))].decode() if "level" in record else None
         if "group_desc" in record and "group" not in record:
             record["group"] = record.pop("group_id")  # 2.4 prints the GUID where 2.3 prints the local id
-        self._cut = cutter([*wrappers.values(), *record.values()])
-        fields = [
-            (Speaker._fields.index(name), bytes.decode if name in _TEXT_FIELDS else int)
-            for name in (*wrappers, *record)
-        ]
-        self._fields: list[tuple[int, Any]] = fields
-        self._wrapper_count = len(wrappers)
-        self._blank = list(Speaker(role="rank") if tee_as_rank else NOBODY)
-        self._leads: dict[tuple[bytes, ...], Lead] = {}
+        self.cut = cutter([*wrappers.values(), *record.values()])
+        self.speakers = _shared_speakers(tuple(wrappers), tuple(record), "rank" if tee_as_rank else None)
 
     def read(self, text: bytes) -> tuple[Lead, int | None]:
         """Raises ValueError if `text` only seems to have this layout."""
-        values = self._cut(text)
-        lead = self._leads.get(values) or self._lead(values)
+        lead = _new(Lead, (*self.speakers[self.cut(text)], self.starts_record, self.level, self.end))
         return lead, read_clock(self.time[0], text[self.time[1]]) if self.time else None
-
-    def _lead(self, values: tuple[bytes, ...]) -> Lead:
-        identities, wrappers = self._blank.copy(), NOBODY
-        for count, (index, convert) in enumerate(self._fields):
-            identities[index] = convert(values[count])
-            if count + 1 == self._wrapper_count:
-                wrappers = _new(Speaker, identities)
-        if len(self._leads) > _MAX_CACHED:
-            self._leads.clear()
-        fields = _new(Speaker, identities), wrappers, self.starts_record, self.level, self.end
-        lead = self._leads[values] = _new(Lead, fields)
-        return lead
 
 
 _new = tuple.__new__  # a NamedTuple's own constructor costs twice as much
@@ -113,13 +120,12 @@ def read_lead(text: bytes, budget: Budget, at_line_start: bool = True) -> tuple[
     return layout.read(text) if layout else (_NO_LEAD, None)
 
 
-@functools.lru_cache(_MAX_CACHED)
 def overlay(under: Speaker, over: Speaker) -> Speaker:
-    return (
-        over
-        if under is NOBODY
-        else Speaker(*(old if new is None else new for old, new in zip(under, over, strict=True)))
-    )  # type: ignore[arg-type]
+    if under is NOBODY:
+        return over
+    if over == NOBODY:
+        return under
+    return _new(Speaker, [old if new is None else new for old, new in zip(under, over, strict=True)])
 
 
 @functools.lru_cache(4096)

@@ -4,7 +4,6 @@ A shape is the text with its digits masked, and its hex digits too for the rules
 """
 
 import functools
-import itertools
 import re
 from collections.abc import Callable, Sequence
 from operator import itemgetter
@@ -27,12 +26,13 @@ _ANCHORS_PER_AUTOMATON = 64
 class Plan:
     """How to cut the fields out of any text of one shape."""
 
-    __slots__ = ("cut", "end", "focus", "names", "rule")
+    __slots__ = ("cut", "end", "focus", "names", "rule", "spans")
 
     def __init__(self, rule: str, end: int, fields: Sequence[tuple[str, int, int]]) -> None:
         self.rule, self.end = rule, end
         self.names = tuple(name for name, _, _ in fields)
-        self.cut = cutter([(start, stop) for _, start, stop in fields])
+        self.spans = [(start, stop) for _, start, stop in fields]
+        self.cut = cutter(self.spans)
         # A message's numbers say more than its words, so a short quote starts just before the first.
         self.focus = max(0, fields[0][1] - len("WorkNCCL(SeqNum=")) if fields else 0
 
@@ -141,8 +141,9 @@ class Messages:
 
     def offsets(self, data: bytes) -> list[int]:
         """Where the anchors are in `data`, in order."""
-        found = (automaton.find_matches_as_indexes(data) for _, automaton in self._automata)
-        return sorted(map(itemgetter(1), itertools.chain.from_iterable(found)))
+        offsets = [at for _, automaton in self._automata for _, at, _ in automaton.find_matches_as_indexes(data)]
+        offsets.sort()
+        return offsets
 
     def hits(self, data: bytes) -> list[tuple[int, int]]:
         """The offset and number of each anchor in `data`, in order."""

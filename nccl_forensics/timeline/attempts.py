@@ -113,7 +113,11 @@ class _Splitter:
                 self.endings.add(key)
             if event.rank is not None:
                 self.dead.add(event.rank)
-        elif isinstance(event, Kill) or (isinstance(event, Notice) and event.kind == "restart") or (self.ending is not None and event.speaker.role in ("summary", "spawn")):
+        elif (
+            isinstance(event, Kill)
+            or (isinstance(event, Notice) and event.kind == "restart")
+            or (self.ending is not None and event.speaker.role in ("summary", "spawn"))
+        ):
             self.ending = index
 
     @staticmethod

@@ -1,0 +1,61 @@
+"""Taking a traceback's frames at once. Thousands of ranks print the same ones, so they are parsed only once."""
+
+import functools
+import re
+
+import ahocorasick_rs
+
+from ..events import Frame, Piece
+from .lines import LineReader
+from .shapes import Budget
+
+MAX_FRAMES = 400
+_HEADER = b"Traceback (most recent call last):\n"
+_HEADERS = ahocorasick_rs.BytesAhoCorasick([_HEADER], ahocorasick_rs.MatchKind.LeftmostFirst)
+_LONGEST_PREFIX = 200
+_BODY = re.compile(rb"([^\n]*?)" + re.escape(_HEADER) + rb"((?:\1 [^\n]*\n)+)")
+
+
+def header_ends(data: bytes) -> list[int]:
+    """Where the frames of each traceback would start."""
+    return [end for _, _, end in _HEADERS.find_matches_as_indexes(data)]
+
+
+class TracebackBodies:
+    """Reads the indented lines that follow a traceback's header with the same prefix."""
+
+    def __init__(self) -> None:
+        self._lines: list[bytes] = []
+        """The last body without its prefixes. An empty first item makes `join` put one before each line."""
+        self._frames: tuple[Frame, ...] = ()
+
+    def take(self, data: bytes, header_start: int, start: int) -> tuple[tuple[Frame, ...], int, int] | None:
+        """The frames, the number of lines and the end of the body under the line data[header_start:start]."""
+        if not data.endswith(_HEADER, header_start, start) or start - header_start > _LONGEST_PREFIX + len(_HEADER):
+            return None
+        prefix = data[header_start : start - len(_HEADER)]
+        body = prefix.join(self._lines)
+        if not body or not data.startswith(body, start) or data.startswith(prefix + b" ", start + len(body)):
+            if not (match := _BODY.match(data, header_start)):
+                return None
+            body = match[2]
+            self._lines, self._frames = _parse_body(body.replace(prefix, b"") if prefix else body)
+        return self._frames, len(self._lines) - 1, start + len(body)
+
+
+@functools.lru_cache(1024)
+def _parse_body(body: bytes) -> tuple[list[bytes], tuple[Frame, ...]]:
+    reader = LineReader("", Budget())
+    frames: list[Frame] = []
+    lines = body.split(b"\n")[:-1]
+    wants_source = False
+    for line in lines[-4 * MAX_FRAMES :]:
+        records = reader.read(line, 0)
+        piece = records[0][0] if records else None
+        if isinstance(piece, Piece) and piece.kind == "frame":
+            frames.append(Frame(piece.file or "", piece.line_number or 0, piece.function or "<module>"))
+            wants_source = True
+        elif wants_source:
+            frames[-1] = frames[-1]._replace(source=line.strip()[:200].decode(errors="replace"))
+            wants_source = False
+    return [b"", *(line + b"\n" for line in lines)], tuple(frames)
