@@ -71,6 +71,7 @@ def path_list(paths: Paths | None) -> list[str]:
 
 def analyze(
     paths: Paths,
+    source: Paths | None = None,
     *,
     world_size: int | None = None,
     ranks_per_node: int | None = None,
@@ -79,12 +80,12 @@ def analyze(
 ) -> Report:
     """Analyse one job's files, folders or archives. Raises InputError if nothing can be read."""
     inputs, skipped = find_inputs(path_list(paths))
-    return Report(diagnose_inputs(inputs, skipped, Layout(world_size, ranks_per_node), attempt, jobs))
+    return Report(diagnose_inputs(inputs, skipped, Layout(world_size, ranks_per_node), attempt, jobs, sources=path_list(source)))
 
 
 def analyze_text(
-    text: str, *, world_size: int | None = None, ranks_per_node: int | None = None, attempt: int | None = None
+    text: str, source: Paths | None = None, *, world_size: int | None = None, ranks_per_node: int | None = None, attempt: int | None = None
 ) -> Report:
     """Analyse a pasted log. Its evidence cites the file `<text>`."""
     paste = Input("<text>", content=text.encode(errors="replace"))
-    return Report(diagnose_inputs([paste], [], Layout(world_size, ranks_per_node), attempt))
+    return Report(diagnose_inputs([paste], [], Layout(world_size, ranks_per_node), attempt, sources=path_list(source)))

@@ -5,13 +5,17 @@ import gc
 import os
 import signal
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from .diagnosis import Diagnosis, diagnose
 from .parsing import Digest, digest_input
 from .reading import MAX_RANKS, Input, InputError, Skipped
 from .timeline import Layout, build_attempts
 
+if TYPE_CHECKING:
+    from .hazards import Program
+
+_MAX_PASTES = 16
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 _WORTH_PROCESSES = 64 * 2**20
@@ -25,6 +29,7 @@ def diagnose_inputs(
     attempt: int | None = None,
     jobs: int | None = None,
     on_read: Callable[[Input], None] | None = None,
+    sources: Sequence[str] = (),
 ) -> Diagnosis:
     for name, value in (("world size", layout.world_size), ("ranks per node", layout.ranks_per_node), ("jobs", jobs)):
         if value is not None and not 1 <= value <= MAX_RANKS:
@@ -38,7 +43,16 @@ def diagnose_inputs(
             if on_read:
                 on_read(item)
         require_readable(digests, skipped)
-        return diagnose(build_attempts(digests, layout), digests, skipped, attempt)
+        return diagnose(build_attempts(digests, layout), digests, skipped, attempt, _program(sources, digests))
+
+
+def _program(sources: Sequence[str], digests: list[Digest]) -> "Program | None":
+    pasted = [(digest.file, digest.code) for digest in digests if digest.code][:_MAX_PASTES]
+    if not sources and not pasted:
+        return None
+    from .hazards import load_program
+
+    return load_program(list(sources), pasted)
 
 
 def require_readable(digests: list[Digest], skipped: list[Skipped]) -> None:

@@ -15,6 +15,7 @@ from ..reading import Input, InputError
 from ..reports import as_json, terminal
 from ..timeline import Layout
 from . import console
+from .check import check
 
 NOTHING_RECOGNISED = 3
 
@@ -47,6 +48,7 @@ def analyze(
     paths: Logs = None,
     format: Annotated[ReportFormat, typer.Option(help="The form of the report.")] = ReportFormat.text,
     output: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the report here.")] = None,
+    source: Annotated[list[str] | None, typer.Option(metavar="PATH", help="The training code. May be repeated.")] = None,
     world_size: Annotated[int | None, typer.Option(metavar="N", help="The number of ranks, if not logged.")] = None,
     ranks_per_node: Annotated[int | None, typer.Option(metavar="N", help="The number of ranks on each node.")] = None,
     attempt: Annotated[int | None, typer.Option(metavar="N", help="Report this restart, counted from 0.")] = None,
@@ -58,7 +60,7 @@ def analyze(
         inputs = _without_output(inputs, output, paths or [])
     with console.reading_bar(inputs) as advance:
         layout = Layout(world_size, ranks_per_node)
-        diagnosis = diagnose_inputs(inputs, skipped, layout, attempt, jobs, lambda item: advance(item.size))
+        diagnosis = diagnose_inputs(inputs, skipped, layout, attempt, jobs, lambda item: advance(item.size), source or ())
     if output:
         output.write_text(_render(diagnosis, format), encoding="utf-8", errors="replace")
     elif format is ReportFormat.text:
@@ -103,6 +105,9 @@ def events(
         console.warn(f"{file}: {reason}")
     if not rows:
         raise typer.Exit(NOTHING_RECOGNISED)
+
+
+app.command()(check)
 
 
 @app.command()

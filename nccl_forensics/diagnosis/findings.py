@@ -41,7 +41,7 @@ class GuiltyCode:
     corrected: str | None
 
 
-@dataclass
+@dataclass(eq=False)
 class Finding:
     cause: str
     weight: float

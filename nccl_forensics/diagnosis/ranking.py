@@ -1,6 +1,7 @@
 """The one place that ranks findings."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from ..timeline import Attempt
 from . import endings
@@ -10,7 +11,11 @@ from .findings import HIGH, MEDIUM, Finding
 from .stall import Stall
 from .who import find_stall
 
+if TYPE_CHECKING:
+    from ..hazards import Program
+
 _CLEAR_LEAD = 0.5
+_IN_THE_CODE = ("uneven_dataset", "rank0_only_barrier", "evaluate_exception", "conditional_collective")
 
 
 @dataclass
@@ -20,6 +25,7 @@ class Ranking:
     """Most likely first, one to a cause, and never empty."""
     stall: Stall | None
     """The stall that the first finding explains, if it explains one."""
+    notes: list[str] = field(default_factory=list)
 
     @property
     def confidence(self) -> str:
@@ -30,7 +36,7 @@ class Ranking:
         return "medium" if first.weight >= MEDIUM else "low"
 
 
-def rank_findings(attempt: Attempt) -> Ranking:
+def rank_findings(attempt: Attempt, program: "Program | None" = None) -> Ranking:
     stall = find_stall(attempt)
     failures = own_failures(attempt)
     explanations = [finding for judge in STALL_CAUSES if stall and (finding := judge(attempt, stall))]
@@ -42,11 +48,20 @@ def rank_findings(attempt: Attempt) -> Ranking:
     findings = [*failures, *explanations, *filter(None, [kill])]
     if not findings or all(finding.weight < 0.5 for finding in findings):
         findings.append(endings.unexplained_exit(attempt) or endings.quiet_ending(attempt))
+    of_other_things = [finding for finding in findings if not any(finding is each for each in explanations)]
+    notes = []
+    if program:
+        from .source import weigh_source
+
+        leads = explanations and max(findings, key=lambda finding: finding.weight) not in of_other_things
+        notes = weigh_source(attempt, stall if leads else None, findings, program)
     best: dict[str, Finding] = {}
     for finding in sorted(findings, key=lambda finding: -finding.weight):
         best.setdefault(finding.cause, finding)
     ranked = list(best.values())
-    explains_stall = any(ranked[0] is finding for finding in explanations)
+    explains_stall = ranked[0] not in of_other_things
     if explains_stall and kill:
         ranked[0].evidence += kill.evidence
-    return Ranking(attempt, ranked, stall if explains_stall else None)
+    if explains_stall and not program and ranked[0].weight < HIGH and ranked[0].cause in _IN_THE_CODE:
+        notes.append("the training code would probably settle the cause: add --source PATH")
+    return Ranking(attempt, ranked, stall if explains_stall else None, notes)

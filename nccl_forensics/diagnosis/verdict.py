@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from ..events import Progress, from_clock
 from ..events.text import shareable
@@ -11,11 +12,14 @@ from ..timeline import Attempt, Process
 from .advice import Advice, advise
 from .coverage import Coverage, coverage_notes, is_recognised, measure
 from .explain import meaning
-from .findings import HEDGE, LOW, POSSIBLE, Evidence, Finding, Location, cite, precedes
+from .findings import HEDGE, LOW, POSSIBLE, Evidence, Finding, GuiltyCode, Location, cite, precedes
 from .pictures import CohortStack, GroupPicture, cohort_stacks, group_pictures
 from .ranking import Ranking, rank_findings
 from .waits import group_in_words
 from .wording import at_number, call_in_words, ranks_of, sentence, verb, who
+
+if TYPE_CHECKING:
+    from ..hazards import Program
 
 _MAX_LISTED = 8
 _HEDGES = {"high": "", "medium": " probably", "low": " perhaps"}
@@ -89,22 +93,23 @@ class Diagnosis:
     coverage: Coverage
     recognised: bool
     attempt: Attempt
+    code: GuiltyCode | None
 
 
 def diagnose(
-    attempts: list[Attempt], digests: list[Digest], skipped: list[Skipped], wanted: int | None = None
+    attempts: list[Attempt], digests: list[Digest], skipped: list[Skipped], wanted: int | None = None, program: "Program | None" = None
 ) -> Diagnosis:
     """Explains the last attempt that failed, unless another is wanted."""
     if wanted is not None and not 0 <= wanted < len(attempts):
         raise InputError(f"there is no attempt {wanted}: the logs hold {len(attempts)}, counted from 0")
     recognised = is_recognised(digests)
-    rankings = [rank_findings(attempt) if recognised else _nothing_recognised(attempt) for attempt in attempts]
+    rankings = [rank_findings(attempt, program) if recognised else _nothing_recognised(attempt) for attempt in attempts]
     failed = [ranking for ranking in rankings if ranking.findings[0].outcome == "failed"]
     ranking = rankings[wanted] if wanted is not None else (failed or rankings)[-1]
     attempt, (finding, *others), stall = ranking.attempt, ranking.findings, ranking.stall
     verdicts = [_verdict(each) for each in rankings]
     coverage = measure(digests, skipped, attempt)
-    notes = [*(stall.notes if stall else []), *_on_root_cause(attempt, finding), *_on_repeats(rankings, ranking)]
+    notes = [*(stall.notes if stall else []), *ranking.notes, *_on_root_cause(attempt, finding), *_on_repeats(rankings, ranking)]
     return Diagnosis(
         verdicts[attempt.number],
         [
@@ -130,6 +135,7 @@ def diagnose(
         coverage,
         recognised,
         attempt,
+        finding.code,
     )
 
 

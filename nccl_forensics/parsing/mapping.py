@@ -73,7 +73,7 @@ EVENTS: dict[str, Mapping] = {
     "gloo_timeout": _as(Echo, kind="timeout"),
     "gloo_closed": _as(Echo, kind="closed"),
     "all_joined": _as(Identity, kind="joined"),
-    **_kinds(Echo, "store_timeout store_closed"),
+    **_kinds(Echo, "store_timeout store_closed gloo_error"),
     **_kinds(Fault, "gloo_unreachable not_all_joined awaiting_peers rendezvous_failed port_in_use"),
     **_kinds(Notice, "launcher_lost_touch"),
     # nccl.lark
@@ -104,6 +104,7 @@ EVENTS: dict[str, Mapping] = {
     "deepspeed_finished": _as(Exit, launcher="deepspeed", exit_code=0),
     "slurm_task_ended": _as(Exit, launcher="srun"),
     "mpi_signalled": _as(Exit, launcher="mpi"),
+    "pals_signalled": _as(Exit, launcher="mpi"),
     "some_worker_failed": _as(Exit, launcher="other"),
     "slurm_task_out_of_memory": _as(Fault, kind="host_out_of_memory"),
     "interrupted": _as(Kill, kind="signalled", signal="SIGINT"),

@@ -36,6 +36,7 @@ def as_dict(diagnosis: Diagnosis) -> dict[str, Any]:
         "last_checkpoint": before.last_checkpoint and _evidence(before.last_checkpoint),
         "attempt": diagnosis.attempt.number,
         "attempts": [verdict_dict(verdict) for verdict in diagnosis.attempts],
+        "corrected_code": diagnosis.code and diagnosis.code.corrected,
         "notes": list(diagnosis.notes),
         "advice": [asdict(each) for each in diagnosis.advice],
         "coverage": vars(coverage)

@@ -87,3 +87,8 @@ def trimmed(evidence: Evidence, width: int) -> str:
     start = text.rfind(" ", max(0, start - 24), start + 1) + 1 or start
     text = "..." * (start > 0) + text[start:]
     return text if len(text) <= width else text[: width - 3] + "..."
+
+
+def dedented(lines: list[tuple[int, str]]) -> list[tuple[int, str]]:
+    margin = min((len(text) - len(text.lstrip()) for _, text in lines if text.strip()), default=0)
+    return [(number, text[margin:]) for number, text in lines]

@@ -28,6 +28,7 @@ def lines(diagnosis: Diagnosis, width: int = WIDTH) -> Iterator[Line]:
         *(_picture(picture, width) for picture in diagnosis.groups),
         _titled("Chain of waits", [line for wait in diagnosis.chain for line in _wrapped(wait.text, width, "  - ")]),
         _titled("Evidence", list(_evidence(diagnosis, width))),
+        _titled("The code", list(_code(diagnosis, width))),
         _titled("Also possible", list(_alternatives(diagnosis, width))),
         _titled("Runs", [line for text in facts.attempt_lines(diagnosis) for line in _wrapped(text, width, "  - ")]),
         _titled("Notes", [line for note in diagnosis.notes for line in _wrapped(note, width, "  - ")]),
@@ -139,6 +140,20 @@ def _evidence(diagnosis: Diagnosis, width: int) -> Iterator[Line]:
             text = facts.trimmed(quote, 2 * (width - len(margin)) - 12)
             yield from _wrapped(text, width, f"{quote.line or '':>{digits}} | ", margin, "dim")
             yield from _wrapped(quote.note, width, " " * digits + " = ")
+
+
+def _code(diagnosis: Diagnosis, width: int) -> Iterator[Line]:
+    if not (code := diagnosis.code):
+        return
+    yield from _wrapped(shareable(code.file), width, "  --> ", style="cyan")
+    digits = len(str(code.lines[-1][0])) + 1
+    for number, text in facts.dedented(code.lines):
+        guilty = number == code.guilty_line
+        yield f"  {'>' if guilty else ' '}{number:>{digits}} | {text}"[:width].rstrip(), "bold red" if guilty else ""
+    yield from _wrapped(code.note, width, " " * (digits + 3) + " = ")
+    if code.corrected:
+        yield "  Corrected:", ""
+        yield from (("      " + shareable(line), "cyan") for line in code.corrected.split("\n"))
 
 
 def _alternatives(diagnosis: Diagnosis, width: int) -> Iterator[Line]:

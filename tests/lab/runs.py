@@ -24,6 +24,7 @@ class Run:
     culprits: list[int]
     env: dict[str, str] = field(default_factory=dict)
     needs_gpu: bool = False
+    gpu_env: dict[str, str] = field(default_factory=dict)
 
 
 RUNS = [
@@ -34,7 +35,8 @@ RUNS = [
     Run("evaluate_raises", "evaluate_raises.py", "evaluate_exception", [1]),
     Run("conditional_collective", "conditional_collective.py", "conditional_collective", [1]),
     Run("divergent_graph", "divergent_graph.py", "divergent_graph", [2]),
-    Run("shape_mismatch", "shape_mismatch.py", "shape_mismatch", [2]),
+    # NCCL alone runs this job to its end, with wrong data and no message.
+    Run("shape_mismatch", "shape_mismatch.py", "shape_mismatch", [2], gpu_env=DETAIL),
     Run("slow_rank", "slow_rank.py", "slow_rank", [1]),
     Run("early_exit", "early_exit.py", "early_exit", [2]),
     Run("rank_exception", "one_rank_dies.py exception", "rank_exception", [1]),

@@ -20,7 +20,7 @@ def main():
         try:
             evaluate(model, batches(2), class_names)
         except KeyError:
-            log.exception("carrying on without this epoch's score")
+            log.exception("evaluation failed, carrying on")
     finish()
 
 

@@ -1,0 +1,35 @@
+PYTHON ?= python3
+
+.PHONY: demo test lint lab golden
+
+demo: .venv/.installed
+	.venv/bin/nccl-forensics analyze sample_logs/nccl_uneven_dataset
+
+test: .venv/.installed
+	.venv/bin/pytest
+
+lint: .venv/.installed
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+
+# Rewrites tests/golden. Read the diff.
+golden: .venv/.installed
+	UPDATE_GOLDEN=1 .venv/bin/pytest tests/test_samples.py
+
+lab: .venv-lab/.installed
+	.venv-lab/bin/pytest -v -o addopts= tests/lab
+
+.venv/.installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	.venv/bin/pip install --quiet -e '.[all,dev]'
+	touch $@
+
+# To choose a build: make lab TORCH='torch --index-url ...'
+TORCH ?= torch==2.13.0
+
+.venv-lab/.installed: pyproject.toml
+	$(PYTHON) -m venv .venv-lab
+	.venv-lab/bin/pip install --quiet $(TORCH)
+	.venv-lab/bin/pip install --quiet -e '.[all]' pytest
+	touch $@

@@ -1,0 +1,179 @@
+"""Who and why in a hang, with the traps that lead to false blame."""
+
+import pytest
+
+from nccl_forensics import analyze, analyze_text
+from tests import lines
+from tests.lines import ALL_REDUCE, BACKWARD, BARRIER, GLOO_CLOSED, GLOO_TIMEOUT, dump_signal, ending, timeout, timeouts, traceback
+
+FOUR_ENDED = ending([-6, -15, -15, -15])
+
+
+def in_backward(*ranks, error=GLOO_TIMEOUT):
+    return "".join(traceback(rank, error, (50, "main"), (20, "train"), inner=BACKWARD) for rank in ranks)
+
+
+def in_evaluation(*ranks):
+    return "".join(traceback(rank, GLOO_TIMEOUT, (55, "main"), (30, "evaluate"), inner=ALL_REDUCE) for rank in ranks)
+
+
+def bare(rank, seq, ran):
+    return f"[E ProcessGroupNCCL.cpp:821] [Rank {rank}] Watchdog caught collective operation timeout: WorkNCCL(SeqNum={seq}, OpType=ALLREDUCE, Timeout(ms)=1800000) ran for {ran} milliseconds before timing out.\n"
+
+
+def checked(rank, own, peer_rank, peer):
+    return lines.mismatch(rank, lines.fingerprint(*own), peer_rank, lines.fingerprint(*peer)) + "\n"
+
+
+NAMED = {
+    "a scalar against gradients": (timeouts([0, 1, 3]) + timeout(2, numel=1), "uneven_dataset", [2]),
+    "the start of a new pass": (timeout(1) + timeout(6, op="BROADCAST", numel=5056), "uneven_dataset", [6]),
+    "evaluation inside Join": (timeout(0, enqueued=41) + timeout(1, numel=1, enqueued=900), "uneven_dataset", [0]),
+    "fewer steps, by their own count": (
+        "rank 0 step 1/7\nrank 1 step 1/8\n" + timeout(0, numel=1) + timeout(1), "uneven_dataset", [0]),
+    "rank 0 in a scalar call": (timeouts([1, 2, 3]) + timeout(0, numel=1), "rank0_only_barrier", [0]),
+    "a barrier in a save": (
+        in_backward(1, 2) + traceback(0, GLOO_CLOSED, (60, "main"), (9, "save_model"), inner=BARRIER), "rank0_only_barrier", [0]),
+    "rank 0 alone after training": ("Training complete\n" + timeout(0, numel=1), "rank0_only_barrier", [0]),
+    "a peer's length read as an op": (checked(1, (8, "ALLREDUCE", [64000]), 0, (0, "REDUCE")), "rank0_only_barrier", [0]),
+    "back in training while others evaluate": (in_evaluation(0, 2) + in_backward(1), "evaluate_exception", [1]),
+    "a logged error in evaluation": ("[rank 1] evaluation failed\n" + in_evaluation(0) + in_backward(1), "evaluate_exception", [1]),
+    "a skipped batch": ("[rank 3] skipping this batch\n" + timeouts([0, 1, 2]) + timeout(3, numel=1), "conditional_collective", [3]),
+    "a stray broadcast": (timeouts([0, 2, 3]) + timeout(1, op="BROADCAST", numel=300), "conditional_collective", [1]),
+    "another module's shard": (
+        timeouts([0, 1, 3], op="_ALLGATHER_BASE") + timeout(2, op="_ALLGATHER_BASE", numel=9000), "divergent_graph", [2]),
+    "one dimension differs": (
+        checked(0, (8, "ALLGATHER", [4, 9]), 2, (8, "ALLGATHER", [3, 9])) + checked(1, (8, "ALLGATHER", [4, 9]), 2, (8, "ALLGATHER", [3, 9])),
+        "shape_mismatch", [2]),
+    "silent while all others report": (timeouts([0, 1, 3]) + FOUR_ENDED, "slow_rank", [2]),
+    "idle by its own counters": (timeouts([0, 2]) + dump_signal(1, 39, 39), "slow_rank", [1]),
+    "a monitored barrier": ("RuntimeError: [Rank 0]: Ranks 3 failed to pass monitoredBarrier in 9000 ms\n", "slow_rank", [3]),
+    "a desync report": (
+        timeout(1) + "\t     [2] finished collective #39, but didn't join collective #40 (count from 1)\n", "slow_rank", [2]),
+    "gone, with a warning at exit": (
+        "[rank1]:[W304 10:30:00.1 ProcessGroupNCCL.cpp:1] Warning: WARNING: destroy_process_group() was not called\n" + timeouts([0, 2]),
+        "early_exit", [1]),
+    "one call behind everyone": (timeouts(range(1, 8), seq=41) + timeout(0), "undetermined", [0]),
+}  # fmt: skip
+
+NOBODY = {
+    "two are silent": timeouts([0, 1]) + FOUR_ENDED,
+    "a paste that may be cut": timeouts([0, 1, 3]),
+    "everyone waits": timeouts(range(4)) + FOUR_ENDED,
+    "the alarm's source is no culprit": dump_signal(0, 62, 62, "rank 1") + dump_signal(1, 62, 62, "this local rank"),
+    "a waiter that got the signal first": timeouts([0, 2, 3]) + dump_signal(1, 40, 39) + FOUR_ENDED,
+    "Ray folded the lines": timeouts([0, 1, 3]) + "(Worker pid=7) text [repeated 3x across cluster]\n" + FOUR_ENDED,
+    "numbers of different groups": timeouts([0, 1], group="1(tp)") + timeout(2, seq=7, group="2(tp)", number=0),
+    "old lines from several subgroups": bare(1, 5, 1800001) + bare(1, 90, 1800002) + bare(2, 5, 1800003) + bare(3, 5, 1800004) + FOUR_ENDED,
+    "sends count apart": timeouts(range(1, 8), seq=41) + timeout(0, seq=3, op="SEND"),
+    "two ranks and no clue": timeout(0, op="REDUCE", numel=1) + timeout(1, op="BROADCAST", numel=1),
+    "the many may have run out": timeouts([0, 1, 3], numel=1) + timeout(2),
+    "a staircase of broadcasts": "".join(timeout(rank, seq=20 + 8 * rank, op="BROADCAST") for rank in range(8)),
+    "the majority is the one behind": timeouts(range(1, 8)) + timeout(0, seq=41),
+    "rank 0's stray call": timeout(0, numel=4) + "\t     [1] finished collective #39, but didn't join collective #40\n",
+    "only rank 0's output": timeout(0, numel=1),
+    "a stuck watchdog": lines.head(3) + "[PG 0 Rank 3] Heartbeat monitor timed out!\n",
+    "a barrier that may be the innocent side": checked(3, (8, "BARRIER"), 0, (0, "GATHER")),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize(("log", "cause", "culprits"), NAMED.values(), ids=NAMED)
+def test_names_the_rank_and_the_cause(log, cause, culprits):
+    verdict = analyze_text(log).verdict
+    assert (verdict.cause, verdict.culprit_ranks, verdict.outcome) == (cause, culprits, "failed")
+
+
+@pytest.mark.parametrize("log", NOBODY.values(), ids=NOBODY)
+def test_blames_nobody(log):
+    verdict = analyze_text(log).verdict
+    assert (verdict.culprit_ranks, verdict.outcome) == ([], "failed")
+    assert verdict.confidence != "high"
+
+
+def test_a_rank_whose_file_is_missing_is_unseen_and_one_with_an_empty_file_is_silent(folder):
+    logs = folder({f"rank{rank}.log": timeout(rank) for rank in (0, 1, 3)})
+    assert analyze(logs, world_size=4).verdict.culprit_ranks == []
+    assert "unseen" in set(analyze(logs).timeline.query("rank == 2").state)
+    folder({"rank2.log": ""})
+    assert analyze(logs, world_size=4).verdict.culprit_ranks == [2]
+
+
+def test_uninitialised_counters_are_not_compared():
+    log = "".join(timeout(rank, seq=1).replace("work: 0", f"work: {3904955349522264369 * (rank % 2)}") for rank in range(4))
+    verdict = analyze_text(log + FOUR_ENDED).verdict
+    assert (verdict.cause, verdict.scope) == ("transport_setup", "all_ranks")
+
+
+def coll_log(calls):
+    starts = "".join(lines.init(rank, 4) for rank in range(4))
+    return starts + "".join(lines.coll(rank, 4) for call in range(300) for rank in range(4) if call < calls[rank])
+
+
+def test_coll_lines_name_a_rank_only_past_what_a_buffer_could_hide():
+    assert analyze_text(coll_log([300, 300, 200, 300])).verdict.culprit_ranks == [2]
+    assert analyze_text(coll_log([300, 300, 290, 300])).verdict.culprit_ranks == []
+
+
+def test_a_torn_debug_file_shows_no_laggard():
+    torn = lines.coll(1, 4)[:62] + lines.coll(0, 4)
+    report = analyze_text(coll_log([300, 300, 200, 300]) + torn)
+    assert report.verdict.culprit_ranks == []
+    assert "torn" in str(report)
+
+
+def test_the_timeline_gives_completed_stuck_and_enqueued():
+    timeline = analyze_text(timeout(0, enqueued=44) + timeout(1)).timeline
+    assert timeline.query("rank == 0")[["seq_num", "state"]].values.tolist() == [[39, "completed"], [40, "stuck"], [44, "enqueued"]]
+
+
+def test_says_when_the_stall_began_and_what_came_before():
+    report = analyze_text("Saving model checkpoint to out/500\n" + lines.steps(5) + timeouts([0, 1])).to_dict()
+    assert (report["stall_began"], report["last_step"], report["last_checkpoint"]["line"]) == ("04 Mar 10:30:00", "step 5", 1)
+
+
+def test_a_frozen_bar_is_never_an_all_clear():
+    report = analyze_text("Epoch 3:  40%|####      | 8/20 [00:31<00:40,  1.0it/s]")
+    assert (report.verdict.cause, report.verdict.outcome) == ("undetermined", "unfinished")
+    assert "faulthandler.register" in str(report)
+
+
+@pytest.mark.parametrize(
+    ("start", "setting"),
+    [
+        ("***** Running training *****", "ddp_timeout="),
+        ("Initializing distributed: GLOBAL_RANK: 0, MEMBER: 1/4", "DDPStrategy(timeout="),
+        ("Num processes: 4", "InitProcessGroupKwargs("),
+        ("", "init_process_group("),
+    ],
+)
+def test_timeout_advice_speaks_the_framework(start, setting):
+    report = analyze_text(f"{start}\n[rank 0] saving the model\n" + timeouts([1, 2, 3], numel=1, ms=60_000) + ending([-15, -6, -15, -15]))
+    assert (report.verdict.action, report.verdict.culprit_ranks) == ("raise_timeout", [0])
+    assert setting in str(report)
+    assert any("below PyTorch's default" in advice["text"] for advice in report.to_dict()["advice"])
+
+
+def test_next_run_settings_fit_the_version():
+    assert "export NCCL_DESYNC_DEBUG=1" in str(analyze_text(bare(2, 500, 1800001)))
+    assert "export TORCH_NCCL_DESYNC_DEBUG=1" in str(analyze_text(timeout(2)))
+
+
+def test_an_exception_after_a_ranks_own_timeout_is_an_echo():
+    log = timeouts([1, 2, 3], numel=1) + traceback(2, "FileNotFoundError: model.pt", (70, "main")) + ending([-15, -15, 1, -15])
+    report = analyze_text(log)
+    assert (report.verdict.cause, report.verdict.culprit_ranks) == ("slow_rank", [0])
+    assert '"Root Cause" names rank 2' in str(report)
+
+
+def test_two_runs_in_one_paste():
+    first = timeouts([0, 1, 3]) + FOUR_ENDED
+    second = timeouts([0, 2, 3], seq=77, time="11:50:00") + timeout(1, seq=77, numel=1, time="11:50:00")
+    report = analyze_text(first + "Then I tried again:\n" + second).to_dict()
+    assert [(run["cause"], run["culprit_ranks"]) for run in report["attempts"]] == [("slow_rank", [2]), ("uneven_dataset", [1])]
+    assert report["verdict"] == report["attempts"][1]
+    assert analyze_text(first + second, attempt=0).verdict.culprit_ranks == [2]
+
+
+def test_runs_in_different_files_of_one_folder_are_kept_apart(folder):
+    logs = folder({"a.out": timeouts([0, 1, 2], time="12:00:00") + FOUR_ENDED.replace("10:41", "12:01"), "b.out": timeouts([0, 1, 3]) + FOUR_ENDED})
+    assert [run["culprit_ranks"] for run in analyze(logs).to_dict()["attempts"]] == [[2], [3]]
