@@ -79,13 +79,17 @@ class Family:
         while text:
             parser = self.lark.parse_interactive(text, rule)
             tokens: list[Any] = []
+            could_end = 0
             try:
                 for token in parser.iter_parse():
+                    # A token is yielded before it is fed, so the choices are those that follow the previous one.
+                    if tokens and "$END" in parser.choices():  # type: ignore[no-untyped-call]
+                        could_end = tokens[-1].end_pos
                     tokens.append(token)
-                parser.feed_eof()
+                parser.feed_eof()  # type: ignore[no-untyped-call]
             except lark.UnexpectedInput:
                 # The text may have broken off inside an optional part.
-                text = text[: tokens[-2].end_pos] if len(tokens) > 1 else ""
+                text = text[:could_end]
                 continue
             fields = tuple((t.type.lower(), t.start_pos, t.end_pos) for t in tokens if t.type in self._fields)
             return Parse(tokens[-1].end_pos, fields, tuple(t.end_pos for t in tokens))

@@ -57,7 +57,7 @@ class LookBack:
         self.has_text = True
 
     def read(self, at_end: bool = False) -> list[Progress]:
-        lines = []
+        lines: list[tuple[bytes, int, bool]] = []
         limit = LOOK_BACK_LINES if at_end else min(LOOK_BACK_LINES, self._allowance)
         for line in self._newest_first():
             if len(lines) == limit:

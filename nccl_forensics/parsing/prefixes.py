@@ -42,11 +42,10 @@ class _Speakers(dict[tuple[bytes, ...], tuple[Speaker, Speaker]]):
         self._blank = list(Speaker(role=role))
 
     def __missing__(self, values: tuple[bytes, ...]) -> tuple[Speaker, Speaker]:
-        identities, wrappers, count = self._blank.copy(), NOBODY, 0
-        for index, convert in self._fields:
+        identities, wrappers = self._blank.copy(), NOBODY
+        for count, (index, convert) in enumerate(self._fields):
             identities[index] = convert(values[count])
-            count += 1
-            if count == self._wrapper_count:
+            if count + 1 == self._wrapper_count:
                 wrappers = _new(Speaker, identities)
         if len(self) > _MAX_CACHED:
             self.clear()

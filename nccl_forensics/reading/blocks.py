@@ -10,6 +10,7 @@ from .sources import Source
 
 BLOCK_BYTES = 2**20
 _OVERLAP_BYTES = 4096
+_SMALL_READ_BYTES = 120_000
 _COLOUR = re.compile(rb"\x1b\[[0-9;?]{0,32}[A-Za-z]")
 _NUL_RUN = re.compile(rb"\0{32,}")
 _CONTROLS = bytes(set(range(32)) - set(b"\a\b\t\n\f\r\x1b"))
@@ -27,7 +28,7 @@ class Block(NamedTuple):
 
 
 def read_blocks(source: Source, block_bytes: int = BLOCK_BYTES) -> Iterator[Block]:
-    head = source.stream.read(BLOCK_BYTES)
+    head = _read_head(source)
     if kind := _document_kind(head):
         rest = source.stream.read(limits.MAX_DOCUMENT_BYTES) if len(head) == BLOCK_BYTES else b""
         if len(head) + len(rest) > limits.MAX_DOCUMENT_BYTES:
@@ -48,6 +49,12 @@ def read_blocks(source: Source, block_bytes: int = BLOCK_BYTES) -> Iterator[Bloc
         data, numbers = unpack(chunk, first_line) if unpack else (chunk, None)
         yield Block(_without_colour(data), first_line, numbers, newlines=len(numbers) - 1 if numbers else newlines)
         first_line += newlines
+
+
+def _read_head(source: Source) -> bytes:
+    # From 128 KB up malloc maps fresh pages for a buffer, which doubles the cost of reading thousands of small files.
+    head = source.stream.read(_SMALL_READ_BYTES)
+    return head + source.stream.read(BLOCK_BYTES - len(head)) if len(head) == _SMALL_READ_BYTES else head
 
 
 def _whole_lines(head: bytes, source: Source, block_bytes: int) -> Iterator[bytes]:

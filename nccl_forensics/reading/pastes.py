@@ -1,5 +1,6 @@
 """Undoing what terminals, forums and editors do to a pasted log."""
 
+import itertools
 import re
 
 _PUNCTUATION = {
@@ -42,7 +43,7 @@ def _unwrap(data: bytes) -> tuple[bytes, list[int] | None]:
     # A terminal cuts at the margin even inside a word. A mail client breaks at the last space that fits.
     mid_word = lengths.count(width) > sum(width - 8 <= length < width - 1 for length in lengths)
     joined, numbers = [lines[0]], [1]
-    for number, (above, line) in enumerate(zip(lines, lines[1:], strict=False), 2):
+    for number, (above, line) in enumerate(itertools.pairwise(lines), 2):
         if mid_word:
             wrapped = width - 1 <= len(above) <= width
             glue = " " * (width - len(above))

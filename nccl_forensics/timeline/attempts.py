@@ -147,9 +147,8 @@ def _once_per_process(event: Event) -> object:
 def _split_file(digest: Digest) -> list[Segment]:
     events = digest.events
     clocks = [event.origin.clock or 0 for event in events if type(event) is StuckWork and event.origin.clock]
-    if {Exit, Kill, Notice, Identity}.isdisjoint(map(type, events)) and max(clocks, default=0) - min(
-        clocks, default=0
-    ) < _CLOCK_SLACK:
+    spread = max(clocks, default=0) - min(clocks, default=0)
+    if spread < _CLOCK_SLACK and {Exit, Kill, Notice, Identity}.isdisjoint(map(type, events)):
         return [_segment(digest, events)]
     starts = [0]
     splitter, index = _Splitter(), 0

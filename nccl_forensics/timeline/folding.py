@@ -302,11 +302,14 @@ def _same_call(process: Process, call: Call) -> Call | None:
     for wait in reversed(process.waits):
         same_group = wait.group == call.group or UNKNOWN_GROUP in (wait.group, call.group)
         if wait.seq_num == call.seq_num and same_group and (call.op is None or wait.op in (None, call.op)):
-            if isinstance(wait.event, StuckWork) and isinstance(call.event, StuckWork):
-                if None not in (wait.event.ran_ms, call.event.ran_ms) and wait.numel != call.numel:
-                    continue
-            return wait
+            both_timed = _has_run_time(wait.event) and _has_run_time(call.event)
+            if wait.numel == call.numel or not both_timed:
+                return wait
     return None
+
+
+def _has_run_time(event: Event) -> bool:
+    return isinstance(event, StuckWork) and event.ran_ms is not None
 
 
 def _shows_subgroups(events: list[Event], watchdog: list[StuckWork | WorkStatus]) -> bool:

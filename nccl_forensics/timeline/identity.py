@@ -3,6 +3,7 @@
 A local, task or communicator rank counts only where some line ties it to a global one.
 """
 
+import functools
 import re
 from collections import defaultdict
 from dataclasses import dataclass
@@ -27,6 +28,7 @@ class Layout:
     ranks_per_node: int | None = None
 
 
+@functools.lru_cache(4096)
 def short_host(host: str | None) -> str | None:
     return host if host is None or _ADDRESS.match(host) else host.partition(".")[0]
 
@@ -69,14 +71,14 @@ class Identities:
         if any(speaker.role == "rank" for speaker in speakers):
             self._tee_files.add(file)
             self.filtered = True
-        speakers = {self._corrected(file, speaker) for speaker in speakers}
+        if file in self._tee_files or file in self._folders:
+            speakers = {self._corrected(file, speaker) for speaker in speakers}
         for speaker in speakers:
             self._has_wrappers |= speaker.task is not None or speaker.mpi_rank is not None
             if speaker.rank is not None:
                 self._learn(file, speaker, speaker.rank, speaker.local_rank, speaker.host, speaker.pid)
-                if (
-                    task := speaker.task if speaker.mpi_rank is None else speaker.mpi_rank
-                ) is not None and speaker.rank:
+                task = speaker.task if speaker.mpi_rank is None else speaker.mpi_rank
+                if task is not None and speaker.rank:
                     self._task_agrees.add(task == speaker.rank)
         launcher = False
         for event in segment.events:
