@@ -1,0 +1,61 @@
+"""What one node's torchrun prints. It sees only its own children."""
+
+import signal
+
+from tests.simulator.messages import wall_clock
+from tests.simulator.programs import TORCH, traceback_text
+
+
+def _logged(spec, moment, level, text):
+    millisecond = f"{int(moment % 1 * 1000):03}"
+    if spec.since("2.4"):
+        writer = 4000 if spec.since("2.6") else 140213456789312
+        stamp = wall_clock(moment, "%m%d %H:%M:%S")
+        return (
+            f"{level[0]}{stamp}.{millisecond}000 {writer} torch/distributed/elastic/multiprocessing/api.py:897] {text}"
+        )
+    if spec.since("2.1"):
+        stamp = wall_clock(moment, "%Y-%m-%d %H:%M:%S")
+        return f"[{stamp},{millisecond}] torch.distributed.elastic.multiprocessing.api: [{level}] {text}"
+    return f"{level}:torch.distributed.elastic.multiprocessing.api:{text}"
+
+
+def closing(spec, moment, rank):
+    return _logged(spec, moment, "WARNING", f"Sending process {spec.pid(rank)} closing signal SIGTERM")
+
+
+def _failure(spec, moment, index, rank, code):
+    pid = spec.pid(rank)
+    name = signal.Signals(-code).name if code < 0 else ""
+    suffix = (f"  ({name})" if name else " ") if spec.since("2.14") else ""
+    hint = "To enable traceback see: https://pytorch.org/docs/stable/elastic/errors.html"
+    return (
+        f"[{index}]:\n  time      : {wall_clock(moment, '%Y-%m-%d_%H:%M:%S')}\n  host      : {spec.host(rank)}\n"
+        f"  rank      : {rank} (local_rank: {rank % spec.per_node})\n  exitcode  : {code} (pid: {pid}){suffix}\n"
+        f"  error_file: <N/A>\n  traceback : {f'Signal {-code} ({name}) received by PID {pid}' if name else hint}"
+    )
+
+
+def summary(spec, moment, failed, terminated):
+    """Failures found in one poll share a timestamp, so the lowest rank among them is called the root cause."""
+    (root, code), *others = sorted(failed.items())
+    if spec.since("2.11"):
+        others = sorted(others + [(rank, -15) for rank in terminated])
+    blocks = [_failure(spec, moment, index, *other) for index, other in enumerate(others, 1)]
+    frames = (("launch_agent", f"{TORCH}/distributed/launcher/api.py", 264), ("<module>", "/opt/venv/bin/torchrun", 8))
+    local = f"local_rank: {root % spec.per_node} (pid: {spec.pid(root)})"
+    return "\n".join(
+        [
+            _logged(spec, moment, "ERROR", f"failed (exitcode: {code}) {local} of binary: /opt/venv/bin/python"),
+            traceback_text(frames, "torch.distributed.elastic.multiprocessing.errors.ChildFailedError: "),
+            "=" * 60,
+            "train.py FAILED",
+            "-" * 60,
+            "Failures:",
+            *(blocks or ["  <NO_OTHER_FAILURES>"]),
+            "-" * 60,
+            "Root Cause (first observed failure):",
+            _failure(spec, moment, 0, root, code),
+            "=" * 60,
+        ]
+    )
