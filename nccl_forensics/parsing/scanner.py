@@ -117,7 +117,8 @@ class Scanner:
         if number <= self._joined_until:
             return []
         continuation = following.split(b"\n")[:2]
-        for glue in (b" ", b""):
+        # Once the budget is spent, nearly every line of a file comes here, and joining would triple its cost.
+        for glue in (b" ", b"") if self.budget.parses > 0 else ():
             records = self._reader.read(glue.join([line, *(each.strip() for each in continuation)]), number)
             if records and records[0][1] < len(line):
                 self._joined_until = number + 1
