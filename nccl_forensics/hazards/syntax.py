@@ -1,0 +1,92 @@
+"""Small questions about syntax trees."""
+
+import ast
+import re
+from collections.abc import Iterator, Sequence
+
+Function = ast.FunctionDef | ast.AsyncFunctionDef
+Loop = ast.For | ast.AsyncFor | ast.While
+_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
+_FATAL = {"exit", "_exit", "quit", "abort", "kill", "killpg", "destroy_process_group"}
+_EVALUATION = re.compile(r"(?i)(?<![a-z])(?:eval|evaluat\w+|validat\w+|valid|val|test|predict)(?![a-z])")
+
+
+def dotted(node: ast.AST) -> str:
+    """Such as "self.model"; empty unless it is a chain of names."""
+    parts = []
+    while isinstance(node, ast.Attribute):
+        parts.append(node.attr)
+        node = node.value
+    return ".".join([node.id, *reversed(parts)]) if isinstance(node, ast.Name) else ""
+
+
+def last_name(node: ast.AST) -> str:
+    if isinstance(node, ast.Call):
+        node = node.func
+    return node.attr if isinstance(node, ast.Attribute) else node.id if isinstance(node, ast.Name) else ""
+
+
+def span(node: ast.stmt | ast.expr) -> range:
+    return range(node.lineno, (node.end_lineno or node.lineno) + 1)
+
+
+def blocks_of(statement: ast.stmt) -> list[list[ast.stmt]]:
+    """The blocks that run as part of it, which a definition's do not."""
+    if isinstance(statement, ast.Match):
+        return [case.body for case in statement.cases]
+    if isinstance(statement, _DEFINITIONS) or not hasattr(statement, "body"):
+        return []
+    handlers = [handler.body for handler in getattr(statement, "handlers", ())]
+    return [statement.body, *handlers, getattr(statement, "orelse", []), getattr(statement, "finalbody", [])]
+
+
+def statements_in(block: Sequence[ast.stmt]) -> Iterator[ast.stmt]:
+    pending = list(reversed(block))
+    while pending:
+        yield (statement := pending.pop())
+        for inner in reversed(blocks_of(statement)):
+            pending += reversed(inner)
+
+
+def own_calls(node: ast.AST) -> list[tuple[ast.Call, bool]]:
+    """The calls outside its blocks, arguments first, each with whether it may be skipped."""
+    found: list[tuple[ast.Call, bool]] = []
+    pending = [] if isinstance(node, _DEFINITIONS) else [(node, False)]
+    while pending:
+        node, optional = pending.pop()
+        if isinstance(node, ast.Call):
+            found.append((node, optional))
+        optional = optional or isinstance(node, ast.IfExp | ast.BoolOp)
+        for child in ast.iter_child_nodes(node):
+            if not isinstance(child, (ast.stmt, ast.Lambda, ast.Name, ast.Constant, ast.expr_context)):
+                pending.append((child, optional))
+    return found[::-1]
+
+
+def calls_in(block: Sequence[ast.stmt]) -> Iterator[ast.Call]:
+    return (call for statement in statements_in(block) for call, _ in own_calls(statement))
+
+
+def keyword_value(call: ast.Call, *names: str) -> ast.expr | None:
+    return next((keyword.value for keyword in call.keywords if keyword.arg in names), None)
+
+
+def is_constant(node: ast.AST | None, value: object) -> bool:
+    return isinstance(node, ast.Constant) and node.value is value
+
+
+def is_fatal(statement: ast.stmt) -> bool:
+    """Whether it ends the process or its part in the job, which the launcher or the peers then notice."""
+    if isinstance(statement, ast.Expr):
+        return isinstance(statement.value, ast.Call) and last_name(statement.value) in _FATAL
+    if isinstance(statement, ast.If):
+        return any(map(is_fatal, statement.body)) and any(map(is_fatal, statement.orelse))
+    return isinstance(statement, ast.Raise)
+
+
+def jump_of(block: Sequence[ast.stmt]) -> ast.stmt | None:
+    return block[-1] if block and isinstance(block[-1], ast.Return | ast.Continue | ast.Break) else None
+
+
+def sounds_like_evaluation(name: str) -> bool:
+    return bool(_EVALUATION.search(name)) and not re.search("train|config|args", name)
