@@ -8,7 +8,6 @@ from typing import Annotated
 import typer
 
 from ..events.text import shareable
-from ..reading import InputError
 from . import console
 
 HAZARD_FOUND = 1
@@ -28,8 +27,6 @@ def check(
     from ..hazards import load_program
 
     program = load_program(paths, [])
-    if not program.files:
-        raise InputError("nothing to check: no Python files were found")
     hazards = program.sure_hazards()
     if format is CheckFormat.json:
         report = {

@@ -59,26 +59,32 @@ def _drifted(stall: Stall, sites: SourceSites, file: SourceFile, hazard: Hazard)
     """No stack shows the guard. Collectives pair by order, so a stray one can pass and hang a later one."""
     selection, ran = hazard.selection, sites.ran(file, hazard)
     assert selection
-    if ran is False or not (hazard.sure or file.guessed) or not selection.is_minority:
+    # Such as a save call that gathers only under FSDP or ZeRO.
+    may_communicate = selection.sure and not any(reach.sure or reach.conditional for reach in hazard.reaches)
+    if ran is False or not (hazard.sure or may_communicate) or not selection.is_minority:
         return None
+    doubtful = file.guessed or not hazard.sure
     odd = (stall.odd or sites.waiters) if stall.pattern == "lone" else stall.odd
     admitted = [selection.admits(process.rank, process.local_rank) for process in odd]
-    if not odd or False in admitted or any(selection.admits(p.rank, p.local_rank) for p in stall.rest if p not in odd):
+    if not odd or False in admitted or any(selection.admits(p.rank, p.local_rank) for p in {*stall.rest} - {*odd}):
         return None
     call = stall.odd_call
-    if stall.pattern == "absent" and all(admitted) and not any(p.sample or p.alive or p.left for p in odd):
+    unheard = stall.pattern == "absent" and not any(p.sample or p.alive or p.left for p in odd)
+    if unheard and all(admitted) and not doubtful:
         return Fit(stall.finding(_cause(hazard, hazard.reaches[0]), LOW + 0.1, _summary(hazard, hazard.reaches[0])))
     if stall.pattern not in ("elsewhere", "lone") or not call:
         return None
     # Under NCCL a barrier is a one-element all-reduce, and pairs with a metric's without complaint.
     scalar = call.op == "ALLREDUCE" and call.numel == 1
     fitting = (each for each in hazard.reaches if could_be(call, each) or (scalar and each.op == "BARRIER"))
-    if not (reach := next((each for each in fitting if each.sure and not each.in_subgroup), None)):
+    if not (reach := next((each for each in fitting if (each.sure or doubtful) and not each.in_subgroup), None)):
         return None
-    weight = LOW + 0.4 if file.guessed else MEDIUM + 0.6 - _UNPLACED * (ran is None) - 0.8 * (not all(admitted))
+    weight = LOW + 0.7 if doubtful else MEDIUM + 0.6
+    weight -= _UNPLACED * (ran is None) + 0.8 * (not all(admitted))
     finding = stall.finding(_cause(hazard, reach), weight, _summary(hazard, reach))
-    if stall.pattern == "lone" and all(admitted) and ran and not file.guessed:
-        finding.culprits, finding.suspects = odd, []
+    if stall.pattern == "lone" and all(admitted) and not stall.named:
+        agreed = sites.is_on_a_stack(file, hazard) and not doubtful
+        finding.culprits, finding.suspects = (odd, []) if agreed else ([], odd)
     if call.site.user_frames:
         finding.summary += f"; it fell out of step there, and now waits in {call_in_words(call)}"
     return Fit(finding, reach)

@@ -49,6 +49,10 @@ class SourceSites:
             return True  # the user chose it
         return (file.name, hazard.place.function) in self._running if self.frames else None
 
+    def is_on_a_stack(self, file: SourceFile, hazard: Hazard) -> bool:
+        matches = (match for frame in self.frames for match in self.matches(frame))
+        return any(match.file is file and match.function == hazard.place.function for match in matches)
+
     def is_unguarded(self, call: Call) -> bool:
         """Whether every rank that gets so far makes this call. It takes the whole stack, in unchanged files."""
         matches = [self.program.match(frame) for frame in call.site.user_frames]

@@ -15,6 +15,7 @@ Objects = frozenset[tuple[str, str]]
 """Parameters that hold a library's object, such as a wrapped model, each with its kind."""
 _MAX_REACHES = 24
 _MAX_DEPTH = 12
+_MAX_HOPS = 5
 _MAKES_OBJECTS = re.compile("|".join(rf"{re.escape(name)}\(" for name in library.MAKERS))
 _KEEPS_WRAPPER = {"to", "cuda", "train", "eval", "half"}
 _WHOLE_WORLD = {"WORLD", "None"}
@@ -139,10 +140,7 @@ class Collectives:
                 shown = scope.file.pasted or bool(library.NAMED_OBJECTS[kind].search(scope.file.text))
                 return label, entry._replace(sure=entry.sure and shown)
             if name == "backward":
-                names = [
-                    ast.Name(each, lineno=call.lineno) for each in (*scope.parameters, *scope.values, "self.model")
-                ]
-                wrapped = any(self._kind(each, scope, objects) in library.MODEL_KINDS for each in names)
+                wrapped = self._comes_from_model(call.func.value, scope, objects)
                 return library.BACKWARD, Entry(library.ALLREDUCE, sure=wrapped)
         if name in ("log", "log_dict") and is_constant(keyword_value(call, "sync_dist"), True):
             alone = is_constant(keyword_value(call, "rank_zero_only"), True)
@@ -151,11 +149,25 @@ class Collectives:
             return label, Entry(library.BARRIER if re.search("barrier|wait", name) else None, sure=False)
         return None
 
+    def _comes_from_model(self, loss: ast.expr, scope: Scope, objects: Objects) -> bool:
+        """Whether a wrapped model went into computing it."""
+        latest = [loss]
+        for _ in range(_MAX_HOPS):
+            nodes = [node for each in latest for node in ast.walk(each)]
+            operands = (each for node in nodes if isinstance(node, ast.Call) for each in (node.func, *node.args))
+            if any(self._kind(each, scope, objects) in library.MODEL_KINDS for each in operands):
+                return True
+            called = [node.func for node in nodes if isinstance(node, ast.Call)]
+            names = {node.id: node.lineno for node in nodes if isinstance(node, ast.Name) and node not in called}
+            earlier = ([each for each in scope.values.get(name, ()) if each.lineno < names[name]] for name in names)
+            latest = [values[-1] for values in earlier if values]
+        return False
+
     def _kind(self, node: ast.expr, scope: Scope, objects: Objects, hops: int = 0) -> str:
         """The kind of library object that an expression holds, or ""."""
         if isinstance(node, ast.Subscript) and is_constant(node.slice, 0) and isinstance(node.value, ast.Call):
             node = node.value
-        if hops > 4:
+        if hops > _MAX_HOPS:
             return ""
         if isinstance(node, ast.Call):
             return self._made(node, scope, objects, hops)

@@ -54,6 +54,8 @@ def read_files(paths: list[str]) -> list[SourceFile]:
             raise InputError(f"{path}: no such file or folder")
         for name in _python_files(path) if os.path.isdir(path) else [path]:
             names.setdefault(os.path.realpath(name), name)
+    if paths and not names:
+        raise InputError(f"{paths[0]}: no Python files were found")
     return [_read(name) for name in names.values()]
 
 

@@ -112,5 +112,7 @@ def _hazard(reaches: list[Reach], selection: Selection, guard_line: int, compara
     first, *others = sorted(reaches, key=lambda reach: (reach.in_subgroup, not reach.sure))
     code = GUARDED_BARRIER if first.op == library.BARRIER else GUARDED_COLLECTIVE
     message = f"{selection.in_words()} reaches {first.in_words()}, which needs every rank (guard at line {guard_line})"
-    sure = comparable and selection.sure and first.sure and not first.in_subgroup
+    # `rank != NO_RANK` may let every rank in.
+    some_stay_out = selection.sure and (selection.numbering != "unknown" or selection.is_minority)
+    sure = comparable and some_stay_out and first.sure and not first.in_subgroup
     return Hazard(code, message, first.chain[0], guard_line, (first, *others), sure, selection)

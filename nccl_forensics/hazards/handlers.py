@@ -8,13 +8,13 @@ from .collectives import Collectives
 from .context import Context
 from .model import SWALLOWED, Hazard
 from .scopes import Scope
-from .syntax import calls_in, is_fatal, last_name, sounds_like_evaluation, statements_in
+from .syntax import calls_in, is_fatal, jump_of, last_name, sounds_like_evaluation, statements_in
 
-_ON_ALL_RANKS = {
+_NOT_A_LOCAL_FAULT = {
     "ImportError", "ModuleNotFoundError", "KeyboardInterrupt", "SystemExit", "NotImplementedError", "AttributeError",
-    "TypeError", "NameError", "DistBackendError", "DistError",
+    "TypeError", "NameError", "DistBackendError", "DistError", "StopIteration",
 }  # fmt: skip
-"""Exceptions that come from the installation, the program or the job, and so not from one rank's data."""
+"""Exceptions that end an iteration, or that come from the installation, the program or the job as a whole."""
 
 
 def swallowed(context: Context, scope: Scope, collectives: Collectives) -> Iterator[Hazard]:
@@ -46,7 +46,8 @@ def swallowed(context: Context, scope: Scope, collectives: Collectives) -> Itera
     raises_later = any(isinstance(each, ast.Raise) for each in statements_in(following))
     keeps_error = raises_later and any(isinstance(each, ast.Assign) for each in inner)
     may_raise = any(map(is_fatal, inner)) and not any(isinstance(each, ast.Continue) for each in inner)
-    sure = first.sure and has_work and goes_on and not (keeps_error or may_raise or made_anyway)
+    gives_up = isinstance(jump_of(handler.body), ast.Return) and not in_evaluation
+    sure = first.sure and has_work and goes_on and not (keeps_error or may_raise or None in made_anyway or gives_up)
     message = f"a rank that raises here skips {first.in_words()} and carries on (handler at line {handler.lineno})"
     corrected = corrections.raising(handler, scope.file) if handler.body else None
     yield Hazard(
@@ -56,7 +57,10 @@ def swallowed(context: Context, scope: Scope, collectives: Collectives) -> Itera
 
 def _carries_on(handler: ast.ExceptHandler, scope: Scope, collectives: Collectives) -> bool:
     kinds = handler.type.elts if isinstance(handler.type, ast.Tuple) else [handler.type]
-    if all(kind and last_name(kind) in _ON_ALL_RANKS for kind in kinds) or any(map(is_fatal, handler.body)):
+    if all(kind and last_name(kind) in _NOT_A_LOCAL_FAULT for kind in kinds) or any(map(is_fatal, handler.body)):
         return False
+    asserts = any(isinstance(each, ast.Assert) for each in statements_in(handler.body))
+    if asserts or any(last_name(call).startswith("assert") for call in calls_in(handler.body)):
+        return False  # a test that expects the error
     helpers = (collectives.index.callee(call.func, scope) for call in calls_in(handler.body))
     return not any(helper and any(map(is_fatal, helper.node.body)) for helper in helpers)

@@ -11,6 +11,7 @@ from .context import Context
 from .model import JOINED_EVALUATION, LOCAL_EXIT, UNEVEN_LOOP, Hazard
 from .scopes import Scope
 from .syntax import (
+    Loop,
     calls_in,
     dotted,
     is_constant,
@@ -23,6 +24,7 @@ from .syntax import (
 
 _OWN_TO_A_RANK = {"isnan", "isinf", "isfinite", "time", "monotonic", "perf_counter"}
 _BATCHES = re.compile(r"(?i)loader|batches|dataset|shard|\bdl\b|_dl\b")
+_TRAINS = re.compile("train|backward")
 _MAX_ORIGINS = 40
 
 
@@ -87,7 +89,10 @@ def joined_evaluation(context: Context, scope: Scope, collectives: Collectives) 
         return
     calls = list(calls_in(block.body))
     reaches = collectives.within(block.body, scope)
-    if any("backward" in reach.name for reach in reaches) or any("train" in last_name(call) for call in calls):
+    if any("backward" in reach.name for reach in reaches) or any(_TRAINS.search(last_name(call)) for call in calls):
+        return
+    runs_batches = any(isinstance(each, Loop) for each in statements_in(block.body))
+    if not runs_batches and not any(sounds_like_evaluation(last_name(call)) for call in calls):
         return
     outer = [each.statement for each in context.enclosing() if isinstance(each.statement, ast.With)]
     names = [scope.name, *map(last_name, calls), *map(last_name, getattr(scope.node, "decorator_list", ()))]

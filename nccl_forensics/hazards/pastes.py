@@ -14,7 +14,7 @@ _FOLLOWS = {
     "elif": ("if", "elif"),
     "else": ("if", "elif", "except", "for", "while"),
     "except": ("try", "except"),
-    "finally": ("try", "except", "else"),
+    "finally": ("try", "except"),
 }
 _OPENER = {"elif": "if 0: pass\n", "else": "if 0: pass\n", "except": "try: pass\n", "finally": "try: pass\n"}
 _QUOTED = re.compile(r"^(?:> ?)+")
@@ -28,12 +28,22 @@ class _Statement(NamedTuple):
     opens: bool
     after_prose: bool
 
+    @property
+    def decorates(self) -> bool:
+        return self.rows[0][1].startswith("@")
+
+    @property
+    def defines(self) -> bool:
+        return self.decorates or self.keyword in ("def", "class")
+
 
 class _Block(NamedTuple):
     keyword: str
     indent: int
     flat: bool
     """Its body is no deeper than its header, so only the keywords can tell where it ends."""
+    takes_lines: bool
+    """False for a block on one line, which is kept only for its `else` or `except`."""
 
 
 class Paste(SourceFile):
@@ -58,7 +68,7 @@ class Paste(SourceFile):
 
 def read_paste(name: str, lines: list[tuple[int, str]]) -> list[SourceFile]:
     """Without indentation an `if` surely holds one statement, and perhaps its whole paragraph: two readings."""
-    statements = list(_statements(sorted(dict(lines).items())[-_MAX_LINES:]))
+    statements = _without_stray_decorators(list(_statements(sorted(dict(lines).items())[-_MAX_LINES:])))
     cautious, bold = _indented(statements, bold=False), _indented(statements, bold=True)
     readings: list[SourceFile] = [Paste(name, cautious, guessed=False)] if cautious else []
     return readings if bold == cautious else [*readings, Paste(name, bold, guessed=True)]
@@ -103,59 +113,61 @@ def _opens_block(code: str, keyword: str) -> bool | None:
     return None
 
 
+def _without_stray_decorators(statements: list[_Statement]) -> list[_Statement]:
+    """A line such as "@someone" addresses a person."""
+    kept: list[_Statement] = []
+    for statement in reversed(statements):
+        if not statement.decorates or (kept and kept[-1].defines):
+            kept.append(statement)
+    return kept[::-1]
+
+
 def _indented(statements: list[_Statement], bold: bool) -> list[tuple[int, str]]:
     rows: list[tuple[int, str]] = []
     blocks: list[_Block] = []
+    awaits_body = False
 
     def add(number: int, text: str) -> None:
+        nonlocal awaits_body
         rows.append((number, "    " * len(blocks) + text))
+        awaits_body = False
 
-    def close(depth: int) -> None:
+    def close(depth: int, continued: bool = False) -> None:
         while len(blocks) > depth:
-            if blocks.pop().keyword == "try":
+            if awaits_body:
+                add(rows[-1][0], "pass")
+            if blocks.pop().keyword == "try" and not (continued and len(blocks) == depth):
                 add(rows[-1][0], "finally: pass")
 
     for index, statement in enumerate(statements):
-        number, text = statement.rows[0]
-        following = statements[index + 1] if index + 1 < len(statements) else None
-        keyword, previous = statement.keyword, statements[index - 1] if index else None
-        if text.startswith("@") and not (following and (following.keyword == "def" or following.rows[0][1][0] == "@")):
-            continue
-        if keyword in _FOLLOWS:
-            partners = [depth for depth, block in enumerate(blocks) if block.keyword in _FOLLOWS[keyword]]
-            if not partners:
-                statement = statement._replace(rows=[(number, "if ...:")], opens=True, keyword="if")
-            else:
-                partner = min(reversed(partners), key=lambda depth: abs(blocks[depth].indent - statement.indent))
-                close(partner + 1)
-                blocks.pop()
-        elif previous and not previous.opens:
-            gap = number - previous.rows[-1][0] > 1
+        number, keyword = statement.rows[0][0], statement.keyword
+        partners = [depth for depth, block in enumerate(blocks) if block.keyword in _FOLLOWS.get(keyword, ())]
+        if partners:
+            close(min(reversed(partners), key=lambda depth: abs(blocks[depth].indent - statement.indent)), True)
+        elif index and not awaits_body and not statements[index - 1].decorates:
+            gap = number - statements[index - 1].rows[-1][0] > 1
             close(0 if statement.after_prose else _depth_of(statements, index, blocks, bold and not gap))
         close(_MAX_DEPTH)
+        if keyword in _FOLLOWS and not partners:
+            statement = statement._replace(rows=[(number, "if ...:")], opens=True, keyword="if")
         for offset, (number, text) in enumerate(statement.rows):
             add(number, "    " * bool(offset) + text)
-        if statement.opens:
-            blocks.append(
-                _Block(statement.keyword, statement.indent, not following or following.indent <= statement.indent)
-            )
-            if not following or following.keyword in _FOLLOWS or following.rows[0][1][0] == "@":
-                add(number, "pass")
-        elif keyword in ("if", "elif", "try", "except") and following and following.keyword in _FOLLOWS:
-            blocks.append(_Block(keyword, statement.indent, False))
+        if statement.opens or keyword in ("if", "elif", "try", "except"):
+            flat = all(each.indent <= statement.indent for each in statements[index + 1 : index + 2])
+            blocks.append(_Block(statement.keyword, statement.indent, flat, statement.opens))
+            awaits_body = statement.opens
     close(0)
     return rows
 
 
 def _depth_of(statements: list[_Statement], index: int, blocks: list[_Block], bold: bool) -> int:
     statement = statements[index]
-    defines = statement.keyword in ("def", "class") or statement.rows[0][1].startswith("@")
     left = statements[index - 1].keyword in ("return", "continue", "break", "raise", "pass")
     next_header = next((each.keyword for each in statements[index : index + 12] if each.opens), "")
     for depth, block in enumerate(blocks):
-        if not block.flat:
-            ended = statement.indent <= block.indent
-        elif defines or statement.indent < block.indent:
+        if not block.flat or not block.takes_lines:
+            ended = statement.indent <= block.indent or not block.takes_lines
+        elif statement.defines or statement.indent < block.indent:
             ended = True
         elif block.keyword in ("if", "elif", "else", "except", "finally"):
             awaits_else = block.keyword in _FOLLOWS.get(next_header, ())

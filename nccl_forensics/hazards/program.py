@@ -13,7 +13,7 @@ from . import guards, handlers, loops
 from .collectives import Collectives
 from .context import contexts
 from .files import SourceFile, read_files
-from .model import Hazard, Place, Unread
+from .model import Hazard, Unread
 from .pastes import read_paste
 from .scopes import Index, Scope
 from .syntax import Function, calls_in, jump_of, last_name, span
@@ -38,6 +38,10 @@ class Program:
         self._index = Index(files)
         self._matches: dict[Frame, Match | None] = {}
 
+    def __bool__(self) -> bool:
+        """False if a paste turned out to hold no Python."""
+        return bool(self.files)
+
     @functools.cached_property
     def hazards(self) -> list[tuple[SourceFile, Hazard]]:
         """The doubtful ones too, which a log may confirm."""
@@ -60,13 +64,15 @@ class Program:
             collectives.forget(scopes)
             for scope in scopes:
                 vars(scope).clear()  # scopes form cycles, and the collector may be off
+        if file.guessed:
+            found = [hazard for hazard in found if hazard.selection]  # the two readings differ in their `if`s
         return sorted(guards.without_pairs(found), key=lambda hazard: hazard.place)
 
     def sure_hazards(self) -> list[Hazard]:
         """Less those with an ignore comment, and one to a line."""
         found: dict[tuple[str, int], Hazard] = {}
         for file, hazard in self.hazards:
-            if hazard.sure and not _is_ignored(file, hazard):
+            if hazard.sure and not file.guessed and not _is_ignored(file, hazard):
                 found.setdefault((file.name, hazard.place.line), hazard)
         return list(found.values())
 
@@ -132,10 +138,6 @@ class Program:
             exits = any(isinstance(each, ast.If) and jump_of(each.body) for each in earlier)
             return not exits and all(isinstance(t, ast.Compare) and last_name(t.left) == "__name__" for t in tests)
         return False
-
-    def line_at(self, place: Place) -> str:
-        file = next(file for file in self.files if file.name == place.file)
-        return file.lines.get(place.line, "")
 
     def _scopes(self, match: Match) -> list[Scope]:
         return [scope for scope in self._index.module(match.file).walk() if scope.name == match.function]

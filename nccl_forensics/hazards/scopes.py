@@ -190,7 +190,7 @@ class Index:
         tail = os.sep + os.sep.join(parts)
         # Inside a package, `import logging` does not mean the package's own logging.py.
         fitting = [
-            (len(os.path.commonprefix([path, beside])), file)
+            (len(set(path.split(os.sep)) & set(beside.split(os.sep))) + (path == beside), file)
             for path, file in candidates
             if (path == beside and (level or not _is_package(folder)))
             or (not level and path.endswith(tail) and not _is_package(path.removesuffix(tail)))

@@ -1,0 +1,143 @@
+"""Diagnosis with the training code at hand."""
+
+import json
+
+import pytest
+
+import nccl_forensics
+from nccl_forensics import cli
+from tests.lines import ALL_REDUCE, BACKWARD, BARRIER, GLOO_TIMEOUT, timeout, timeouts
+
+PROGRAM = """\
+import torch.distributed as dist
+def evaluate(score):
+    dist.all_reduce(score)
+def main():
+    for epoch in range(3):
+        for batch in loader:
+            model(batch).backward()
+{}
+main()
+"""
+GUARDED = PROGRAM.format(
+    "        if dist.get_rank() == 0:\n            upload(token='abcdef123456')\n            dist.barrier()"
+)
+UNGUARDED = PROGRAM.format("        if dist.get_rank() == 0:\n            write()\n        dist.barrier()")
+SWALLOWING = PROGRAM.format("        try:\n            evaluate(score)\n        except Exception:\n            pass")
+RANK_0_IN_A_SCALAR = timeout(0, numel=1) + timeouts([1, 2, 3])
+
+
+def stack(rank, program, *calls, inner=(), error=GLOO_TIMEOUT):
+    """`calls` are (function, the start of its line in `program`), below <module>."""
+    lines = [line.strip() for line in program.split("\n")]
+    text = ["Traceback (most recent call last):"]
+    for function, call in [("<module>", "main()"), *calls]:
+        number = next(number for number, line in enumerate(lines, 1) if line.startswith(call))
+        text += [f'  File "/cluster/run7/train.py", line {number}, in {function}', f"    {lines[number - 1]}"]
+    text += [f'  File "{file}", line {line}, in {function}' for file, line, function in inner]
+    return "".join(f"[rank{rank}]: {line}\n" for line in [*text, error])
+
+
+def in_backward(ranks, program):
+    return "".join(stack(rank, program, ("main", "model(batch)"), inner=BACKWARD) for rank in ranks)
+
+
+def at_barrier(rank, program):
+    return stack(rank, program, ("main", "dist.barrier"), inner=BARRIER)
+
+
+@pytest.fixture
+def diagnose(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+
+    def run(log, program=None, format="json", **others):
+        (tmp_path / "job.log").write_text(log)
+        (tmp_path / "src").mkdir(exist_ok=True)
+        for name, text in {"train": program or "", **others}.items():
+            (tmp_path / f"src/{name}.py").write_text(text)
+        assert cli.run(["analyze", "job.log", "--format", format, *(["--source", "src"] if program else [])]) == 0
+        output = capsys.readouterr().out
+        return json.loads(output)["verdict"] if format == "json" else output
+
+    return run
+
+
+def blame(verdict):
+    return verdict["cause"], verdict["culprit_ranks"]
+
+
+def test_a_guarded_barrier_on_the_stack_settles_it(diagnose):
+    log = at_barrier(0, GUARDED) + in_backward([1, 2], GUARDED)
+    verdict = diagnose(log, GUARDED)
+    assert (*blame(verdict), verdict["confidence"]) == ("rank0_only_barrier", [0], "high")
+    assert verdict["location"] == {"file": "src/train.py", "line": 10}
+    assert nccl_forensics.analyze("job.log", source="src").verdict.location.line == 10
+    report = diagnose(log, GUARDED, "text")
+    assert "dist.barrier()  # on every rank" in report
+    assert "abcdef123456" not in report
+
+
+def test_an_unguarded_barrier_speaks_for_uneven_data(diagnose):
+    log = at_barrier(0, UNGUARDED) + in_backward([1, 2], UNGUARDED)
+    assert diagnose(log)["cause"] == "rank0_only_barrier"
+    assert blame(diagnose(log, UNGUARDED)) == ("uneven_dataset", [0])
+
+
+def test_a_hazard_in_another_script_counts_for_nothing(diagnose):
+    log = at_barrier(0, UNGUARDED) + in_backward([1, 2], UNGUARDED)
+    assert diagnose(log, UNGUARDED, export=GUARDED)["cause"] == "uneven_dataset"
+
+
+def test_watchdog_lines_alone_can_fit_a_guard(diagnose):
+    assert blame(diagnose(RANK_0_IN_A_SCALAR, GUARDED)) == ("rank0_only_barrier", [0])
+
+
+def test_a_guard_on_rank_0_does_not_explain_another_rank(diagnose):
+    assert blame(diagnose(timeout(2, numel=1) + timeouts([0, 1, 3]), GUARDED)) == ("uneven_dataset", [2])
+
+
+def test_a_hazard_never_overrides_a_crash(diagnose):
+    crash = stack(2, GUARDED, ("main", "model(batch)"), error="ValueError: bad batch")
+    verdict = diagnose(crash + at_barrier(0, GUARDED) + in_backward([1], GUARDED), GUARDED)
+    assert blame(verdict) == ("rank_exception", [2])
+    assert verdict["location"] == {"file": "src/train.py", "line": 7}
+
+
+def test_ranks_that_wait_for_a_late_member_of_their_branch_are_not_blamed(diagnose):
+    program = PROGRAM.format("        if dist.get_rank() == 0 or sharded:\n            dist.barrier()")
+    log = "".join(at_barrier(rank, program) for rank in (0, 1, 3))
+    assert blame(diagnose(log, program)) == blame(diagnose(log))
+
+
+def test_a_swallowed_exception(diagnose):
+    evaluating = [
+        stack(rank, SWALLOWING, ("main", "evaluate("), ("evaluate", "dist.all"), inner=ALL_REDUCE) for rank in (0, 2)
+    ]
+    log = "".join(evaluating) + in_backward([1], SWALLOWING)
+    verdict = diagnose(log, SWALLOWING)
+    assert (*blame(verdict), verdict["confidence"]) == ("evaluate_exception", [1], "medium")
+    assert verdict["location"]["line"] == 9
+
+
+def test_code_that_has_moved_is_found_and_said_to_have_changed(diagnose):
+    log = at_barrier(0, GUARDED) + in_backward([1, 2], GUARDED)
+    assert diagnose(log, "\n\n" + GUARDED)["location"]["line"] == 12
+    assert "has changed since the run" in diagnose(log, "\n\n" + GUARDED, "text")
+    assert "has changed" not in diagnose(log, GUARDED, "text")
+
+
+def test_pasted_code(diagnose):
+    verdict = diagnose(
+        RANK_0_IN_A_SCALAR + "My loop:\nfor epoch in range(9):\ntrain()\nif rank == 0:\ndist.barrier()\n"
+    )
+    assert (*blame(verdict), verdict["location"]) == ("rank0_only_barrier", [0], {"file": "job.log", "line": 13})
+
+
+def test_a_guess_at_lost_indentation_names_no_rank_by_itself(diagnose):
+    verdict = diagnose(timeout(0, numel=1) + "if rank == 0:\nsave()\ndist.barrier()\n")
+    assert (verdict["culprit_ranks"], verdict["confidence"]) == ([], "low")
+
+
+def test_a_save_that_communicates_only_in_some_configurations_is_a_weak_lead(diagnose):
+    verdict = diagnose(timeout(0, numel=1) + "if accelerator.is_main_process:\n    accelerator.save_state(path)\n")
+    assert (*blame(verdict), verdict["suspect_ranks"], verdict["confidence"]) == ("rank0_only_barrier", [], [0], "low")
