@@ -6,7 +6,7 @@ import pytest
 
 import nccl_forensics
 from nccl_forensics import cli
-from tests.lines import ALL_REDUCE, BACKWARD, BARRIER, GLOO_TIMEOUT, timeout, timeouts
+from tests.lines import ALL_REDUCE, BACKWARD, BARRIER, GLOO_TIMEOUT, dump_signal, timeout, timeouts
 
 PROGRAM = """\
 import torch.distributed as dist
@@ -141,3 +141,16 @@ def test_a_guess_at_lost_indentation_names_no_rank_by_itself(diagnose):
 def test_a_save_that_communicates_only_in_some_configurations_is_a_weak_lead(diagnose):
     verdict = diagnose(timeout(0, numel=1) + "if accelerator.is_main_process:\n    accelerator.save_state(path)\n")
     assert (*blame(verdict), verdict["suspect_ranks"], verdict["confidence"]) == ("rank0_only_barrier", [], [0], "low")
+
+
+def test_a_guarded_rank_that_waits_with_others_for_a_late_one_is_not_blamed(diagnose):
+    program = PROGRAM.format(
+        "        if dist.get_rank() == 0:\n            dist.barrier()\n        else:\n            plugin.meet()"
+    )
+    log = at_barrier(0, program) + "".join(
+        stack(rank, program, ("main", "plugin.meet"), inner=BARRIER) for rank in (1, 2, 4)
+    )
+    assert blame(diagnose(timeouts([0, 1, 2, 4], numel=1) + dump_signal(3, 39, 39) + log, program)) == (
+        "slow_rank",
+        [3],
+    )

@@ -1,7 +1,15 @@
 """Weighs the findings against the user's source code."""
 
-from .. import hazards
-from ..hazards import Program
+from ..hazards import (
+    GUARDED_BARRIER,
+    GUARDED_COLLECTIVE,
+    JOINED_EVALUATION,
+    LOCAL_EXIT,
+    SWALLOWED,
+    UNEVEN_LOOP,
+    Hazard,
+    Program,
+)
 from ..timeline import Attempt
 from . import source_fits
 from .findings import LOW, MEDIUM, POSSIBLE, Finding
@@ -9,12 +17,12 @@ from .source_sites import SourceSites
 from .stall import Stall
 
 _FITS = {
-    hazards.GUARDED_BARRIER: source_fits.guarded,
-    hazards.GUARDED_COLLECTIVE: source_fits.guarded,
-    hazards.SWALLOWED: source_fits.swallowed,
-    hazards.LOCAL_EXIT: source_fits.left_alone,
-    hazards.UNEVEN_LOOP: source_fits.ran_out,
-    hazards.JOINED_EVALUATION: source_fits.joined,
+    GUARDED_BARRIER: source_fits.guarded,
+    GUARDED_COLLECTIVE: source_fits.guarded,
+    SWALLOWED: source_fits.swallowed,
+    LOCAL_EXIT: source_fits.left_alone,
+    UNEVEN_LOOP: source_fits.ran_out,
+    JOINED_EVALUATION: source_fits.joined,
 }
 
 
@@ -34,7 +42,7 @@ def weigh_source(attempt: Attempt, stall: Stall | None, findings: list[Finding],
         for (fitted, reach), file, hazard in fits:
             if fitted.cause not in causes and (merged := _merge(fitted, findings, hazard)):
                 causes.add(fitted.cause)
-                raised_at = merged.location if hazard.code == hazards.SWALLOWED else None
+                raised_at = merged.location if hazard.code == SWALLOWED else None
                 sites.show(merged, file, hazard, reach)
                 merged.location = raised_at or merged.location
         if "rank0_only_barrier" not in causes:
@@ -42,7 +50,7 @@ def weigh_source(attempt: Attempt, stall: Stall | None, findings: list[Finding],
     return sites.notes()
 
 
-def _merge(fitted: Finding, findings: list[Finding], hazard: hazards.Hazard) -> Finding | None:
+def _merge(fitted: Finding, findings: list[Finding], hazard: Hazard) -> Finding | None:
     """The finding that the hazard now supports."""
     rivals = [finding for finding in findings if finding.cause == fitted.cause]
     known = max(rivals, key=lambda finding: finding.weight, default=None)

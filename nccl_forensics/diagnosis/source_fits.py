@@ -41,6 +41,8 @@ def _caught_inside(
         return None
     if late and set(stall.odd) <= set(late):
         return None
+    if stall.odd and held < set(stall.rest):
+        return None  # other ranks make the same call from elsewhere, and all of them wait for someone else
     weight = LOW + 0.8 if file.guessed else HIGH + 0.6 if hazard.sure else MEDIUM + 0.6
     cause = "divergent_graph" if hazard.place.function == "forward" else _cause(hazard, reach)
     finding = stall.finding(cause, weight, _summary(hazard, reach))
@@ -86,7 +88,7 @@ def _drifted(stall: Stall, sites: SourceSites, file: SourceFile, hazard: Hazard)
         agreed = sites.is_on_a_stack(file, hazard) and not doubtful
         finding.culprits, finding.suspects = (odd, []) if agreed else ([], odd)
     if call.site.user_frames:
-        finding.summary += f"; it fell out of step there, and now waits in {call_in_words(call)}"
+        finding.summary += f": the ranks fell out of step there, and {who(odd)} ended up in {call_in_words(call)}"
     return Fit(finding, reach)
 
 
@@ -97,7 +99,7 @@ def _cause(hazard: Hazard, reach: Reach) -> str:
 
 def _summary(hazard: Hazard, reach: Reach) -> str:
     assert hazard.selection
-    return f"{hazard.selection.in_words()} reaches {reach.in_words()}, which needs every rank"
+    return f"{hazard.selection.in_words()} reaches {reach.in_words()}, which{HEDGE} hung the job"
 
 
 def swallowed(stall: Stall, sites: SourceSites, file: SourceFile, hazard: Hazard) -> Fit | None:

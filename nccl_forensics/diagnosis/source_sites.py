@@ -5,7 +5,7 @@ import os
 
 from ..events import Frame
 from ..events.text import shareable
-from ..hazards import Hazard, Match, Program, Reach, SourceFile
+from ..hazards import SWALLOWED, Hazard, Match, Program, Reach, SourceFile
 from ..timeline import Attempt, Call, Process, site_of
 from .findings import Evidence, Finding, GuiltyCode, Location
 
@@ -83,12 +83,15 @@ class SourceSites:
         if reach and hazard.selection and reach is not hazard.reaches[0]:
             line = reach.chain[0].line
             note = f"{hazard.selection.in_words()} reaches {reach.in_words()}, which needs every rank"
+        elif reach and hazard.code == SWALLOWED:
+            line = reach.chain[0].line
+            note = f"a rank that raises here skips {reach.in_words()}, and the handler carries on"
         first, last = sorted((hazard.guard_line, line))
         numbers = [number for number in range(first, last + 1) if file.lines.get(number, "").strip()]
         if len(numbers) > _MAX_SHOWN:
             numbers = [*numbers[:2], *numbers[-2:]]
         lines = [(number, _shown(file.lines[number])) for number in numbers]
-        corrected = hazard.corrected if line == hazard.place.line else None
+        corrected = hazard.corrected if line == hazard.place.line or not hazard.selection else None
         corrected = corrected and "\n".join(map(_shown, corrected.split("\n")))
         finding.code = GuiltyCode(shareable(file.name), lines, line, hazard.guard_line, shareable(note), corrected)
         finding.location = Location(file.name, line)

@@ -2,6 +2,7 @@
 
 import ast
 import os
+import re
 import textwrap
 
 from . import library
@@ -10,6 +11,7 @@ from .model import Hazard
 from .syntax import Function, span, statements_in
 
 _MAX_LINES = 10
+_REPORTS = re.compile("log|print|warn")
 _STEP = "    "
 WITHOUT_JOIN = """\
 for batch in loader:  # no Join
@@ -29,6 +31,8 @@ def out_of_branch(branch: ast.If, hazard: Hazard, file: SourceFile) -> str | Non
     if hasattr(moved, "body") or isinstance(moved, ast.Return):
         return None
     remark = "  # on every rank"
+    if reach.op != library.BARRIER and moved is not branch.body[0]:
+        remark += ", with its inputs"
     if len(reach.chain) > 1:
         remark += f"; guard only the output inside {reach.chain[1].function}()"
     elif reach.op != library.BARRIER:
@@ -62,7 +66,8 @@ def raising(handler: ast.ExceptHandler, file: SourceFile) -> str:
     kinds = f" {ast.unparse(handler.type)}" if handler.type else ""
     name = f" as {handler.name}" if handler.name else ""
     kept = [each for each in handler.body if isinstance(each, ast.Expr) and each.lineno > handler.lineno]
-    body = [_STEP + line for each in kept[:3] for line in _text(file, span(each))]
+    reports = [each for each in kept if _REPORTS.search(ast.unparse(each).partition("(")[0])]
+    body = [_STEP + line for each in reports[:3] for line in _text(file, span(each))]
     return "\n".join([f"except{kinds}{name}:", *body, f"{_STEP}raise  # the other ranks cannot go on without this one"])
 
 
