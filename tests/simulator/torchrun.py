@@ -6,10 +6,10 @@ from tests.simulator.messages import wall_clock
 from tests.simulator.programs import TORCH, traceback_text
 
 
-def _logged(spec, moment, level, text):
+def _logged(spec, node, moment, level, text):
     millisecond = f"{int(moment % 1 * 1000):03}"
     if spec.since("2.4"):
-        writer = 4000 if spec.since("2.6") else 140213456789312
+        writer = spec.pid(node * spec.per_node) - 50 + (0 if spec.since("2.6") else 140213456780000)
         stamp = wall_clock(moment, "%m%d %H:%M:%S")
         return (
             f"{level[0]}{stamp}.{millisecond}000 {writer} torch/distributed/elastic/multiprocessing/api.py:897] {text}"
@@ -21,7 +21,9 @@ def _logged(spec, moment, level, text):
 
 
 def closing(spec, moment, rank):
-    return _logged(spec, moment, "WARNING", f"Sending process {spec.pid(rank)} closing signal SIGTERM")
+    return _logged(
+        spec, rank // spec.per_node, moment, "WARNING", f"Sending process {spec.pid(rank)} closing signal SIGTERM"
+    )
 
 
 def _failure(spec, moment, index, rank, code):
@@ -46,7 +48,13 @@ def summary(spec, moment, failed, terminated):
     local = f"local_rank: {root % spec.per_node} (pid: {spec.pid(root)})"
     return "\n".join(
         [
-            _logged(spec, moment, "ERROR", f"failed (exitcode: {code}) {local} of binary: /opt/venv/bin/python"),
+            _logged(
+                spec,
+                root // spec.per_node,
+                moment,
+                "ERROR",
+                f"failed (exitcode: {code}) {local} of binary: /opt/venv/bin/python",
+            ),
             traceback_text(frames, "torch.distributed.elastic.multiprocessing.errors.ChildFailedError: "),
             "=" * 60,
             "train.py FAILED",

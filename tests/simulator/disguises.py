@@ -1,0 +1,77 @@
+"""The ways in which the same output reaches its reader looking different. None of them loses or adds a fact."""
+
+import bz2
+import gzip
+import lzma
+
+import zstandard
+
+from tests.simulator.messages import wall_clock
+
+
+def _each_line(job, change):
+    files = dict(job.files)
+    for name, records in job.records.items():
+        files[name] = "".join(
+            change(line, record.moment) for record in records for line in record.text.split("\n")
+        ).encode()
+    return files
+
+
+def rename(job, draw):
+    """New names in a new order. A rank in a file's name is evidence, so it stays."""
+    names = draw.sample(sorted(job.files), len(job.files))
+    return {
+        f"{chr(97 + index // 26)}{chr(97 + index % 26)}_{name if 'rank' in name else 'output.txt'}": job.files[name]
+        for index, name in enumerate(names)
+    }
+
+
+def interleave(job, draw):
+    """Writers race: what different processes wrote in one second comes in any order, each process's own in order."""
+    files = dict(job.files)
+    for name, records in job.records.items():
+        delays = {writer: draw.random() for writer in dict.fromkeys((record.node, record.rank) for record in records)}
+        # A launcher speaks of a process only once it is dead, so it keeps its place.
+        stretch, keys = 0, []
+        for record in records:
+            stretch += record.rank is None
+            keys.append((stretch, int(record.moment), delays[record.node, record.rank]))
+            stretch += record.rank is None
+        order = sorted(range(len(records)), key=keys.__getitem__)
+        files[name] = "".join(f"{records[index].text}\n" for index in order).encode()
+    return files
+
+
+def wrap(job, draw):
+    """A log collector's prefix, which says nothing of the rank."""
+    form = draw.choice(("%Y-%m-%dT%H:%M:%S.123456789Z stderr F ", "%Y-%m-%dT%H:%M:%S.123456789Z ", "trainer-1  | "))
+    return _each_line(job, lambda line, moment: f"{wall_clock(moment, form)}{line}\n")
+
+
+def crlf(job, draw):
+    return _each_line(job, lambda line, _: f"{line}\r\n")
+
+
+def colour(job, draw):
+    return _each_line(job, lambda line, _: f"\x1b[{draw.choice(('31', '1;33', '2'))}m{line}\x1b[0m\n")
+
+
+def compress(job, draw):
+    packers = {".gz": gzip.compress, ".bz2": bz2.compress, ".xz": lzma.compress, ".zst": zstandard.compress}
+    suffix = draw.choice(sorted(packers))
+    return {name + suffix: packers[suffix](content) for name, content in job.files.items()}
+
+
+def repeat(job, draw):
+    """Two handlers on one stream print messages twice. A second COLL line would be a second call."""
+    files = dict(job.files)
+    for name, records in job.records.items():
+        twice = [record.rank is not None and "opCount" not in record.text and draw.random() < 0.5 for record in records]
+        files[name] = "".join(
+            f"{each.text}\n" * (1 + again) for each, again in zip(records, twice, strict=True)
+        ).encode()
+    return files
+
+
+DISGUISES = (rename, interleave, wrap, crlf, colour, compress, repeat)
