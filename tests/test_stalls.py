@@ -1,10 +1,24 @@
 """Who and why in a hang, with the traps that lead to false blame."""
 
+import re
+
 import pytest
 
 from nccl_forensics import analyze, analyze_text
 from tests import lines
-from tests.lines import ALL_REDUCE, BACKWARD, BARRIER, GLOO_CLOSED, GLOO_TIMEOUT, dump_signal, ending, timeout, timeouts, traceback
+from tests.lines import (
+    ALL_REDUCE,
+    BACKWARD,
+    BARRIER,
+    GLOO_CLOSED,
+    GLOO_TIMEOUT,
+    dump_signal,
+    ending,
+    timeout,
+    timeouts,
+    traceback,
+)
+from tests.simulator import Spec, simulate
 
 FOUR_ENDED = ending([-6, -15, -15, -15])
 
@@ -25,7 +39,32 @@ def checked(rank, own, peer_rank, peer):
     return lines.mismatch(rank, lines.fingerprint(*own), peer_rank, lines.fingerprint(*peer)) + "\n"
 
 
+def called_from(rank, *functions):
+    frames = [f"all_reduce from {lines.C10D}:2500", *(f"{function} from /work/train.py:30" for function in functions)]
+    stack = "".join(f"#{depth} {frame}\n" for depth, frame in enumerate(frames))
+    return f"{lines.head(rank)}Stack trace of the failed collective: \n{stack}\n"
+
+
+def scoring(*ranks):
+    return "".join(timeout(rank, numel=1) + called_from(rank, "evaluate", "<module>") for rank in ranks)
+
+
+def old_ending(codes, **node):
+    """torchrun up to 2.0, whose lines have neither time nor pid."""
+    return re.sub(
+        r"(?m)^[WE]0304 .*?\] ", "ERROR:torch.distributed.elastic.multiprocessing.api:", ending(codes, **node)
+    )
+
+
+SECOND_NODE = {"host": "gpu08", "first_rank": 2}
+
 NAMED = {
+    "back in training after an earlier score": ("val_acc=0.27\n" + scoring(0, 1, 3) + timeout(2), "evaluate_exception", [2]),
+    "two nodes' launchers with one pid": (
+        traceback(1, "KeyError: 4", (50, "main")) + ending([-15, 1]) + timeouts([2, 3])
+        + ending([-6, -15], **SECOND_NODE).replace(" 902 ", " 900 "), "rank_exception", [1]),
+    "another node's timeouts after a summary": (
+        old_ending([-15, -11]) + bare(2, 5, 1800001) + bare(3, 5, 1800002) + old_ending([-6, -15], **SECOND_NODE), "process_crash", [1]),
     "a scalar against gradients": (timeouts([0, 1, 3]) + timeout(2, numel=1), "uneven_dataset", [2]),
     "the start of a new pass": (timeout(1) + timeout(6, op="BROADCAST", numel=5056), "uneven_dataset", [6]),
     "evaluation inside Join": (timeout(0, enqueued=41) + timeout(1, numel=1, enqueued=900), "uneven_dataset", [0]),
@@ -57,6 +96,18 @@ NAMED = {
 }  # fmt: skip
 
 NOBODY = {
+    "an abort whose reason is in another file": ending([-15, -6, -15, -15]),
+    "an abort among waiters": timeouts([0, 2, 3]) + ending([-6, -6, -15, -15]),
+    "killed before its slow watchdog looked": bare(0, 5, 1803100) + bare(2, 5, 1800400) + bare(3, 5, 1806900) + old_ending([-6, -15, -15, -15]),
+    "alive, yet its answer to the dump signal is missing": timeouts([0, 1, 3]) + dump_signal(0, 40, 39, "this local rank") + FOUR_ENDED,
+    "cut after a report's stack": timeouts([1, 2, 3]) + called_from(3, "train", "<module>"),
+    "the many may have run out under FSDP": timeouts([1, 2, 3], numel=1) + timeout(0, op="_ALLGATHER_BASE"),
+    "the many may have run out before a buffer broadcast": timeouts([0, 1, 3], numel=1) + timeout(2, op="BROADCAST", numel=9600),
+    "the many may have run out and begun to evaluate": scoring(0, 1, 3) + timeout(2),
+    "a scalar that the CPU ran past is no barrier": timeout(0) + timeout(1, numel=1, enqueued=44),
+    "a scalar from the training loop": timeout(0) + timeout(1, numel=1) + called_from(1, "train", "<module>"),
+    "two of a subgroup of unknown size": timeout(4, group="3(dp)", number=0, numel=1) + timeout(6, group="3(dp)", number=1),
+    "two ranks, folded": timeout(0) + timeout(1, numel=1) + "(Worker pid=7) text [repeated 3x across cluster]\n",
     "two are silent": timeouts([0, 1]) + FOUR_ENDED,
     "a paste that may be cut": timeouts([0, 1, 3]),
     "everyone waits": timeouts(range(4)) + FOUR_ENDED,
@@ -98,8 +149,28 @@ def test_a_rank_whose_file_is_missing_is_unseen_and_one_with_an_empty_file_is_si
     assert analyze(logs, world_size=4).verdict.culprit_ranks == [2]
 
 
+def test_an_empty_node_log_does_not_make_its_ranks_silent(folder):
+    logs = folder({"gpu01.log": timeouts([0, 1, 2]) + ending([-6, -15, -15]), "gpu02.log": ""})
+    assert analyze(logs, world_size=4).verdict.culprit_ranks == []
+
+
+def test_an_exit_long_after_its_timeout_is_the_same_run(folder):
+    logs = folder({f"rank{rank}.log": timeout(rank, numel=1 if rank == 2 else 9000) for rank in range(4)})
+    folder({"launcher.log": ending([-6, -15, -15, -15], time="10:50:02")})
+    assert [run["culprit_ranks"] for run in analyze(logs).to_dict()["attempts"]] == [[2]]
+
+
+def test_in_a_cycle_only_the_awaited_rank_is_named(tmp_path):
+    """Rank 4 skips a layer. The rest of its data-parallel group reach the barrier with it, in good order."""
+    spec = Spec(fault="divergent_graph", rank=4, step=2, layout="3d", world=16, tensor=4, pipeline=1, dumps=True)
+    report = analyze(simulate(spec).write(tmp_path))
+    assert report.verdict.culprit_ranks == [4]
+
+
 def test_uninitialised_counters_are_not_compared():
-    log = "".join(timeout(rank, seq=1).replace("work: 0", f"work: {3904955349522264369 * (rank % 2)}") for rank in range(4))
+    log = "".join(
+        timeout(rank, seq=1).replace("work: 0", f"work: {3904955349522264369 * (rank % 2)}") for rank in range(4)
+    )
     verdict = analyze_text(log + FOUR_ENDED).verdict
     assert (verdict.cause, verdict.scope) == ("transport_setup", "all_ranks")
 
@@ -123,12 +194,20 @@ def test_a_torn_debug_file_shows_no_laggard():
 
 def test_the_timeline_gives_completed_stuck_and_enqueued():
     timeline = analyze_text(timeout(0, enqueued=44) + timeout(1)).timeline
-    assert timeline.query("rank == 0")[["seq_num", "state"]].values.tolist() == [[39, "completed"], [40, "stuck"], [44, "enqueued"]]
+    assert timeline.query("rank == 0")[["seq_num", "state"]].values.tolist() == [
+        [39, "completed"],
+        [40, "stuck"],
+        [44, "enqueued"],
+    ]
 
 
 def test_says_when_the_stall_began_and_what_came_before():
     report = analyze_text("Saving model checkpoint to out/500\n" + lines.steps(5) + timeouts([0, 1])).to_dict()
-    assert (report["stall_began"], report["last_step"], report["last_checkpoint"]["line"]) == ("04 Mar 10:30:00", "step 5", 1)
+    assert (report["stall_began"], report["last_step"], report["last_checkpoint"]["line"]) == (
+        "04 Mar 10:30:00",
+        "step 5",
+        1,
+    )
 
 
 def test_a_frozen_bar_is_never_an_all_clear():
@@ -147,7 +226,9 @@ def test_a_frozen_bar_is_never_an_all_clear():
     ],
 )
 def test_timeout_advice_speaks_the_framework(start, setting):
-    report = analyze_text(f"{start}\n[rank 0] saving the model\n" + timeouts([1, 2, 3], numel=1, ms=60_000) + ending([-15, -6, -15, -15]))
+    report = analyze_text(
+        f"{start}\n[rank 0] saving the model\n" + timeouts([1, 2, 3], numel=1, ms=60_000) + ending([-15, -6, -15, -15])
+    )
     assert (report.verdict.action, report.verdict.culprit_ranks) == ("raise_timeout", [0])
     assert setting in str(report)
     assert any("below PyTorch's default" in advice["text"] for advice in report.to_dict()["advice"])
@@ -159,7 +240,11 @@ def test_next_run_settings_fit_the_version():
 
 
 def test_an_exception_after_a_ranks_own_timeout_is_an_echo():
-    log = timeouts([1, 2, 3], numel=1) + traceback(2, "FileNotFoundError: model.pt", (70, "main")) + ending([-15, -15, 1, -15])
+    log = (
+        timeouts([1, 2, 3], numel=1)
+        + traceback(2, "FileNotFoundError: model.pt", (70, "main"))
+        + ending([-15, -15, 1, -15])
+    )
     report = analyze_text(log)
     assert (report.verdict.cause, report.verdict.culprit_ranks) == ("slow_rank", [0])
     assert '"Root Cause" names rank 2' in str(report)
@@ -169,11 +254,19 @@ def test_two_runs_in_one_paste():
     first = timeouts([0, 1, 3]) + FOUR_ENDED
     second = timeouts([0, 2, 3], seq=77, time="11:50:00") + timeout(1, seq=77, numel=1, time="11:50:00")
     report = analyze_text(first + "Then I tried again:\n" + second).to_dict()
-    assert [(run["cause"], run["culprit_ranks"]) for run in report["attempts"]] == [("slow_rank", [2]), ("uneven_dataset", [1])]
+    assert [(run["cause"], run["culprit_ranks"]) for run in report["attempts"]] == [
+        ("slow_rank", [2]),
+        ("uneven_dataset", [1]),
+    ]
     assert report["verdict"] == report["attempts"][1]
     assert analyze_text(first + second, attempt=0).verdict.culprit_ranks == [2]
 
 
 def test_runs_in_different_files_of_one_folder_are_kept_apart(folder):
-    logs = folder({"a.out": timeouts([0, 1, 2], time="12:00:00") + FOUR_ENDED.replace("10:41", "12:01"), "b.out": timeouts([0, 1, 3]) + FOUR_ENDED})
+    logs = folder(
+        {
+            "a.out": timeouts([0, 1, 2], time="12:00:00") + FOUR_ENDED.replace("10:41", "12:01"),
+            "b.out": timeouts([0, 1, 3]) + FOUR_ENDED,
+        }
+    )
     assert [run["culprit_ranks"] for run in analyze(logs).to_dict()["attempts"]] == [[2], [3]]

@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from ..events import Absentees, Echo, Progress, StuckWork
-from ..timeline import DEFAULT_GROUP, Attempt, Call, Process, site_of
+from ..events import Absentees, DumpSignal, Echo, Progress, StuckWork
+from ..timeline import DEFAULT_GROUP, Attempt, Call, Process, fatal_signal, site_of
 from .findings import cite
 from .stall import Link, Stall, at_boundary, cite_call, is_sharded, said
 from .waits import chain_from, is_stray
@@ -12,6 +12,8 @@ from .wording import duration, ranks_in_words, verb, who
 _BUFFERED_CALLS = 48
 """A killed process loses what C's stdio still held: up to 8 KB, or about this many COLL lines."""
 _MAX_SUSPECTS = 4096
+_PROMPT_WATCHDOG_MS = 200
+"""The watchdog looks every 100 ms. Before its lines had a time, it slept for up to 10 s."""
 
 
 def largest_cohort(waiters: list[Process]) -> tuple[list[Process], Call]:
@@ -108,6 +110,7 @@ def silent(attempt: Attempt, waiters: list[Process], links: list[Link]) -> Stall
         outside = process.sample is None or site_of(process.sample.frames).phase not in (None, "forward")
         stall.named = whole_job and _a_group_lacks_a_member(attempt, waiters) and (outside or len(waiters) > 1)
         stall.named &= not is_stray(waiters, stall.rest_call) and (process.sample is not None or not samples_only)
+        stall.named &= not _may_have_waited_unheard(attempt, process, waiters)
         stall.firm = process.sample is not None
         if stall.named:
             short = [link._replace(awaited=missing) for link in links if _lacks_a_member(link)]
@@ -117,6 +120,20 @@ def silent(attempt: Attempt, waiters: list[Process], links: list[Link]) -> Stall
         supplied = all(process.state != "unseen" for process in missing)
         stall.notes.append(f"{who(missing)} printed no timeout" if supplied else f"{who(missing)} {has} no report here")
     return stall
+
+
+def _may_have_waited_unheard(attempt: Attempt, process: Process, waiters: list[Process]) -> bool:
+    if process.sample or process.state == "busy":
+        return False
+    if fatal_signal(process.exit) == 6:
+        return True  # an abort is how a waiter ends
+    if process.stopped and any(isinstance(waiter.alive, DumpSignal) for waiter in waiters):
+        return True  # a live rank answers the dump signal wherever it stands, so its output is lost
+    # Old watchdogs look so seldom that torchrun can kill a waiter before its own has looked.
+    reports = (waiter.wait.event for waiter in waiters)
+    old = [report for report in reports if isinstance(report, StuckWork) and report.origin.clock is None]
+    late_ms = max(((report.ran_ms or 0) - (report.timeout_ms or 0) for report in old), default=0)
+    return late_ms > _PROMPT_WATCHDOG_MS and any(exit.launcher in ("torchrun", "summary") for exit in attempt.exits)
 
 
 def _lacks_a_member(link: Link) -> bool:

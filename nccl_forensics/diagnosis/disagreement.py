@@ -8,7 +8,9 @@ from .stall import Stall, at_boundary, cite_call, in_training_step, is_sharded, 
 from .wording import who
 
 _SIZED_OPS = {"ALLREDUCE", "BROADCAST", "REDUCE", "ALLGATHER", "_ALLGATHER_BASE", "_REDUCE_SCATTER_BASE"}
+_STEP_OPS = {"ALLREDUCE", "BROADCAST", "_ALLGATHER_BASE", "_REDUCE_SCATTER_BASE"}
 _RAN_AHEAD = 100
+_RECENT_CALLS = 64
 Cohort = tuple[list[Process], Call]
 
 
@@ -86,7 +88,8 @@ def _take_sides(attempt: Attempt, group: Group, cohorts: list[Cohort], numbered:
         odd = [process for processes, _ in cohorts[1:] for process in processes], cohorts[1][1]
         named = _minority_is_guilty(attempt, rest, odd, size, numbered)
     else:
-        rest, odd, named = _break_tie(attempt, cohorts, complete=seen == size and len(cohorts) == 2)
+        complete = seen == size and len(cohorts) == 2 and group.members is not None
+        rest, odd, named = _break_tie(attempt, cohorts, complete)
     named &= all(process.rank is not None for process in odd[0])
     evidence = [cite_call(*odd), cite_call(*rest)] if len(cohorts) == 2 else [cite_call(*each) for each in cohorts[:4]]
     if aborted := odd[0][0].echo("size_differs", "garbage_size"):
@@ -133,7 +136,8 @@ def _took_a_new_path(attempt: Attempt, side: list[Process], others: list[Process
 
 def _minority_is_guilty(attempt: Attempt, rest: Cohort, odd: Cohort, size: int, numbered: bool) -> bool:
     (majority, common), (minority, unusual) = rest, odd
-    if in_training_step(unusual) and at_boundary(common) and "evaluation" not in common.site.phases:
+    skipped_a_metric = "evaluation" in common.site.phases and (not numbered or _reached_evaluation(attempt, minority))
+    if _may_be_training(unusual) and _may_be_at_boundary(common) and not skipped_a_metric:
         # Either the few have more batches, and the many ran out first, or the few skipped a call.
         return False
     if not numbered and not at_boundary(unusual) and len(majority) + len(minority) < size:
@@ -144,6 +148,28 @@ def _minority_is_guilty(attempt: Attempt, rest: Cohort, odd: Cohort, size: int, 
     if 2 * len(majority) > size:
         return True
     return len(majority) >= 3 and [process.rank for process in minority] == [0]
+
+
+def _may_be_training(call: Call) -> bool:
+    """Without a stack, a buffer broadcast or a gather of parameters looks like any other."""
+    if call.frames or call.mismatch or call.hearsay:
+        return in_training_step(call) or (is_sharded(call) and not call.site.phases & {"evaluation", "saving"})
+    return call.op in _STEP_OPS and not at_boundary(call)
+
+
+def _may_be_at_boundary(call: Call) -> bool:
+    """Up to 2.0 the watchdog prints no size, so any all-reduce may be a barrier."""
+    return at_boundary(call) or (call.op == "ALLREDUCE" and call.numel is None and not call.frames)
+
+
+def _reached_evaluation(attempt: Attempt, side: list[Process]) -> bool:
+    """Whether these ranks are training because they left evaluation, and not because they never reached it."""
+    if any(line.activity == "scored" for line in attempt.progress):
+        return True  # a longer shard would have hung the job before its first score
+    caught = (stack for process in (*side, *attempt.unnamed) for stack in process.caught)
+    if any("evaluation" in site_of(stack.frames).phases for stack in caught):
+        return True
+    return all(process.progress and said(attempt, [process], "evaluating", within=1) for process in side)
 
 
 def _break_tie(attempt: Attempt, cohorts: list[Cohort], complete: bool) -> tuple[Cohort, Cohort, bool]:
@@ -161,7 +187,19 @@ def _break_tie(attempt: Attempt, cohorts: list[Cohort], complete: bool) -> tuple
     plain = in_training_step(working[1]) or (working[1].hearsay and rank0_in_barrier)
     plain |= is_sharded(working[1]) and working[0][0].rank != 0
     swallowed = any(process.caught for process in attempt.unnamed) or "evaluation" in past[1].site.phases
-    return working, past, complete and plain and not swallowed
+    doubtful = swallowed or attempt.losses or _may_belong_to_a_step(attempt, past)
+    return working, past, complete and plain and not doubtful
+
+
+def _may_belong_to_a_step(attempt: Attempt, cohort: Cohort) -> bool:
+    """An all-reduce of the loss is part of every step, and then it is the other side that skipped it."""
+    (process, *_), call = cohort
+    if call.is_barrier:
+        return False
+    if call.site.op == "ALLREDUCE" or ran_ahead(cohort) > 0:
+        return True  # no barrier, which would have held the CPU
+    tails = (tallies[process].tail[-_RECENT_CALLS:] for tallies in attempt.tallies.values() if process in tallies)
+    return any(sum(each.op == "AllReduce" and each.count == call.numel for each in tail) > 2 for tail in tails)
 
 
 def ran_ahead(cohort: Cohort) -> int:

@@ -39,16 +39,16 @@ def own_failures(attempt: Attempt) -> list[Finding]:
     return findings
 
 
-def _tier(troubles: list[Trouble]) -> float:
+def _tier(troubles: list[Trouble]) -> int:
     # A signal says less than any message of the process that it ended.
-    return min(each.meaning.tier + 0.5 * _is_bare_signal(each) for each in troubles)
+    return min(2 * each.meaning.tier + _is_bare_signal(each) for each in troubles)
 
 
 def _is_bare_signal(trouble: Trouble) -> bool:
     return isinstance(trouble.event, Exit) or getattr(trouble.event, "kind", None) == "crash"
 
 
-def _compare(one: list[Trouble], other: list[Trouble]) -> float:
+def _compare(one: list[Trouble], other: list[Trouble]) -> int:
     return _tier(one) - _tier(other) or precedes(other[0].event, one[0].event) - precedes(one[0].event, other[0].event)
 
 
@@ -167,7 +167,7 @@ def _crashes(attempt: Attempt, timeout: Event | None) -> list[Trouble]:
         what = "was killed by SIGKILL" if signal == 9 else f"crashed with {signal_name(signal or 0)}"
         # Whatever made a process abort has usually said so first.
         tier = JOINING + 1 if signal == 6 else OWN
-        meaning = Meaning("process_crash", tier, what, "collect_more", certain=signal not in (6, 9))
+        meaning = Meaning("process_crash", tier, what, "collect_more", signal != 6, certain=signal not in (6, 9))
         troubles.append(Trouble(exit, process, meaning))
     return troubles
 

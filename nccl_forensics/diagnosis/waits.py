@@ -141,7 +141,10 @@ def cycle(links: list[Link]) -> Stall | None:
     accounted = all(len(link.waiters) + len(link.awaited) == link.group.least_size for link in loop)
     named = accounted and shares[0] < min(shares[1], 0.5)
     evidence = [cite_call(link.waiters, link.call, f" of {group_in_words(link.group)}") for link in loop[:3]]
-    return Stall("cycle", other.waiters, odd.waiters, named, True, odd.group, other.call, odd.call, evidence, loop)
+    # A rank can reach the odd call in good order, because its own partners kept pace. Nobody in the loop waits for it.
+    awaited = {member for link in loop[1:] for member in link.awaited}
+    strays = [process for process in odd.waiters if process in awaited]
+    return Stall("cycle", other.waiters, strays, named, True, odd.group, other.call, odd.call, evidence, loop)
 
 
 def chain_from(roots: list[Process], links: list[Link]) -> list[Link]:

@@ -13,6 +13,7 @@ from .tracebacks import MAX_FRAMES
 _PATIENCE = 120
 """How many lines of other streams an open record outlasts."""
 _MAX_OPEN = 4096
+_FROM_A_LIVE_PROCESS = re.compile(r"what\(\):|\.cpp:\d+\] ")
 _CONTINUATION_LINES = 4
 _UNDERLINE = re.compile(rb"[\^~ ]*")
 
@@ -98,6 +99,8 @@ class Assembler:
             if last and isinstance(event, (Fault, Echo, Desync)) and number - (last.origin.line or 0) <= reach:
                 if speaker.group_rank is None and speaker[1:6] == last.speaker[1:6]:
                     event = replace(event, speaker=last.speaker)
+            elif self._heir and _FROM_A_LIVE_PROCESS.search(event.origin.text):
+                self._heir.pop(speaker.stream, None)  # the quote is over, and another node's workers write on
             elif self._heir and (heir := self._heir.get(speaker.stream)) and not isinstance(event, Exit):
                 event = replace(event, speaker=overlay(speaker, heir))
         if isinstance(event, StuckWork) or (isinstance(event, Echo) and event.kind == "nccl_error"):

@@ -1,6 +1,7 @@
 """Splitting restarts, and several runs in one paste or folder."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass, field
 
 from ..events import Dump, DumpSignal, Echo, Event, Exit, Fingerprint, Identity, Kill, Notice, Stack, StuckWork
@@ -10,6 +11,8 @@ from .sites import site_of
 _ATTEMPT_FOLDER = re.compile(r"(?:^|/)attempt_(\d{1,6})/")
 _ENDS_THE_JOB = ("spawn", "lightning")
 _CLOCK_SLACK = 120
+_LINGERS = 600
+"""With dumps on, 2.4 exits a whole heartbeat period after its timeout."""
 
 
 @dataclass
@@ -57,7 +60,9 @@ def _split_by_file(segments: list[Segment]) -> list[list[Segment]]:
     timed = sorted((s for s in segments if s.failed_at), key=lambda segment: min(segment.failed_at.values()))
     runs: list[dict[int, int]] = [{}]
     for segment in timed:
-        if any(clock - runs[-1].get(rank, clock) > 3 * _CLOCK_SLACK for rank, clock in segment.failed_at.items()):
+        if any(
+            clock - runs[-1].get(rank, clock) > _LINGERS + _CLOCK_SLACK for rank, clock in segment.failed_at.items()
+        ):
             runs.append({})
         runs[-1].update(segment.failed_at)
     if len(runs) == 1:
@@ -72,10 +77,11 @@ def _split_by_file(segments: list[Segment]) -> list[list[Segment]]:
 class _Splitter:
     """A new attempt shows when, after a launcher's ending, something happens that happens once in a run."""
 
-    def __init__(self) -> None:
+    def __init__(self, launchers_per_pid: int) -> None:
+        self.launchers_per_pid = launchers_per_pid
         self.ending: int | None = None
         """The index of the last event that belongs to the ending."""
-        self.endings: set[object] = set()
+        self.endings: Counter[object] = Counter()
         self.first_failures: dict[object, object] = {}
         self.timeouts: dict[object, int] = {}
         self.dead: set[int] = set()
@@ -85,7 +91,7 @@ class _Splitter:
         speaker = event.speaker
         rank = speaker.rank if speaker.rank is not None else speaker.group_rank
         if isinstance(event, Exit):
-            return self._ending_key(event) in self.endings
+            return self.endings[self._ending_key(event)] >= self.launchers_per_pid
         if isinstance(event, (Notice, Identity)):
             starts = event.kind in ("torchrun_started", "deepspeed_started", "lightning_member")
             return starts and (self.failed or self.ending is not None)
@@ -110,7 +116,7 @@ class _Splitter:
             self.ending = index
             self.all_dead |= event.launcher in _ENDS_THE_JOB and not any(event.speaker[3:6])
             if key := self._ending_key(event):
-                self.endings.add(key)
+                self.endings[key] += 1
             if event.rank is not None:
                 self.dead.add(event.rank)
         elif (
@@ -151,17 +157,25 @@ def _split_file(digest: Digest) -> list[Segment]:
     if spread < _CLOCK_SLACK and {Exit, Kill, Notice, Identity}.isdisjoint(map(type, events)):
         return [_segment(digest, events)]
     starts = [0]
-    splitter, index = _Splitter(), 0
+    splitter, index = _Splitter(_launchers_per_pid(events)), 0
     while index < len(events):
         if index > starts[-1] and splitter.starts_anew(events[index]):
             index = index if splitter.ending is None else splitter.ending + 1
             starts.append(index)
-            splitter = _Splitter()
+            splitter = _Splitter(splitter.launchers_per_pid)
         if index == starts[-1]:
             splitter.starts_anew(events[index])
         splitter.note(index, events[index])
         index += 1
     return [_segment(digest, events[start:stop]) for start, stop in zip(starts, [*starts[1:], None], strict=True)]
+
+
+def _launchers_per_pid(events: list[Event]) -> int:
+    """In containers every node's torchrun can have the same pid, and only their summaries' hosts tell them apart."""
+    exits = [event for event in events if isinstance(event, Exit)]
+    hosts = {exit.host for exit in exits if exit.launcher == "summary" and exit.host}
+    launchers = {_Splitter._ending_key(exit) for exit in exits if exit.launcher == "torchrun"}
+    return max(1, len(hosts) // max(1, len(launchers)))
 
 
 def _segment(digest: Digest, events: list[Event]) -> Segment:

@@ -1,7 +1,7 @@
 """Settling each process's state, and the groups that ranks wait in."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from ..events import DumpSignal, Echo, Event, Exit, Fault, Stack, Stopped, StuckWork
@@ -37,6 +37,10 @@ def add_unnumbered_waits(folder: Folder) -> None:
     _attribute_by_exit(folder)
     timed_out = any(process.waits for process in attempt.processes)
     for process in attempt.processes:
+        if "lines_folded" in attempt.notices:
+            # Frames have no prefix, so folding splices one rank's stack from several ranks' lines.
+            for wait in process.waits:
+                wait.frames = ()
         if process.error and process.error.kind == "crash":
             # The watchdog's abort, and whatever breaks in its wake, only shows where the rank stood.
             gave_up = process.waits or process in folder.waiting_signs
@@ -207,6 +211,7 @@ def _would_be_heard(folder: Folder, segments: list[Segment]) -> set[int]:
     heard: set[int] = set()
     span = identities.ranks_per_node or max((max(each) - min(each) + 1 for each in reporters.values()), default=1)
     kinds = {re.sub(r"\d+", "", file) for file in reporters}
+    logs_of_kind = Counter(re.sub(r"\d+", "", segment.digest.file) for segment in segments)
     for segment in segments:
         digest, file = segment.digest, segment.digest.file
         if digest.cut_short or digest.has_gaps:
@@ -217,7 +222,7 @@ def _would_be_heard(folder: Folder, segments: list[Segment]) -> set[int]:
                 heard.add(identities.file_ranks[file])
         elif file in reporters and any(_follows_reports(event, last_report[file]) for event in segment.events):
             ranks = reporters[file]
-            if len(reporters) == 1:
+            if len(reporters) == 1 and logs_of_kind[re.sub(r"\d+", "", file)] == 1:
                 heard.update(range(attempt.world_size))
             elif span > 1:
                 heard.update(range(min(ranks) // span * span, min(attempt.world_size, (max(ranks) // span + 1) * span)))
@@ -230,5 +235,7 @@ def _follows_reports(event: Event, last_report: int) -> bool:
         return False
     if isinstance(event, Echo):
         return event.kind in ("going_down", "aborted")
+    if isinstance(event, Stack) and event.kind == "collective":
+        return False  # it is part of the report
     repeated = isinstance(event, StuckWork) and event.speaker.rank is None and event.speaker.group_id is not None
     return repeated or isinstance(event, (Exit, Stopped, Stack, Fault))
