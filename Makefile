@@ -1,6 +1,6 @@
 PYTHON ?= python3
 
-.PHONY: demo test lint lab golden
+.PHONY: demo test lint golden accuracy bench lab
 
 demo: .venv/.installed
 	.venv/bin/nccl-forensics analyze sample_logs/nccl_uneven_dataset
@@ -17,6 +17,12 @@ lint: .venv/.installed
 golden: .venv/.installed
 	UPDATE_GOLDEN=1 .venv/bin/pytest tests/test_samples.py
 
+accuracy: .venv/.installed
+	.venv/bin/python -m tests.accuracy 5000
+
+bench: .venv/.installed
+	.venv/bin/python -m tests.bench
+
 lab: .venv-lab/.installed
 	.venv-lab/bin/pytest -v -o addopts= tests/lab
 
@@ -31,5 +37,5 @@ TORCH ?= torch==2.13.0
 .venv-lab/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv-lab
 	.venv-lab/bin/pip install --quiet $(TORCH)
-	.venv-lab/bin/pip install --quiet -e '.[all]' pytest
+	.venv-lab/bin/pip install --quiet -e '.[snapshot]' pytest
 	touch $@

@@ -3,14 +3,16 @@
 import functools
 import json
 import os
+import shlex
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from .diagnosis import Diagnosis, Verdict
 from .pipeline import diagnose_inputs
 from .reading import Input, find_inputs
-from .reports import as_json, terminal
+from .reports import as_json, markdown, terminal
 from .timeline import Layout
+from .workers import Workers
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -21,8 +23,8 @@ Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 class Report:
     """The result of an analysis. It prints as the terminal report, and displays itself in a notebook."""
 
-    def __init__(self, diagnosis: Diagnosis) -> None:
-        self._diagnosis = diagnosis
+    def __init__(self, diagnosis: Diagnosis, inputs: list[Input]) -> None:
+        self._diagnosis, self._inputs = diagnosis, inputs
 
     @property
     def verdict(self) -> Verdict:
@@ -52,6 +54,16 @@ class Report:
         """What `--format json` prints."""
         return as_json.as_dict(self._diagnosis)
 
+    def to_html(self) -> str:
+        """What `--format html` prints."""
+        from .reports import page
+
+        return page.render(self._diagnosis, self._inputs)
+
+    def to_markdown(self) -> str:
+        """What `--format markdown` prints."""
+        return markdown.render(self._diagnosis)
+
     def __str__(self) -> str:
         return terminal.render(self._diagnosis)
 
@@ -59,9 +71,9 @@ class Report:
         return f"<Report {self.verdict.cause}: {self.verdict.summary}>"
 
     def _repr_html_(self) -> str:
-        import html
+        from .reports import page
 
-        return f"<pre>{html.escape(str(self))}</pre>"
+        return page.render(self._diagnosis, self._inputs, whole_page=False)
 
 
 def path_list(paths: Paths | None) -> list[str]:
@@ -77,15 +89,47 @@ def analyze(
     ranks_per_node: int | None = None,
     attempt: int | None = None,
     jobs: int | None = 1,
+    dask: str | None = None,
 ) -> Report:
     """Analyse one job's files, folders or archives. Raises InputError if nothing can be read."""
     inputs, skipped = find_inputs(path_list(paths))
-    return Report(diagnose_inputs(inputs, skipped, Layout(world_size, ranks_per_node), attempt, jobs, sources=path_list(source)))
+    return Report(
+        diagnose_inputs(
+            inputs, skipped, Layout(world_size, ranks_per_node), attempt, Workers(jobs, dask), sources=path_list(source)
+        ),
+        inputs,
+    )
 
 
 def analyze_text(
-    text: str, source: Paths | None = None, *, world_size: int | None = None, ranks_per_node: int | None = None, attempt: int | None = None
+    text: str,
+    source: Paths | None = None,
+    *,
+    world_size: int | None = None,
+    ranks_per_node: int | None = None,
+    attempt: int | None = None,
 ) -> Report:
     """Analyse a pasted log. Its evidence cites the file `<text>`."""
     paste = Input("<text>", content=text.encode(errors="replace"))
-    return Report(diagnose_inputs([paste], [], Layout(world_size, ranks_per_node), attempt, sources=path_list(source)))
+    return Report(
+        diagnose_inputs([paste], [], Layout(world_size, ranks_per_node), attempt, sources=path_list(source)), [paste]
+    )
+
+
+def triage(paths: Paths, *, jobs: int | None = 1, dask: str | None = None) -> "pd.DataFrame":
+    """One row for each path, which is one job's folder, log or archive. `attrs` holds the failures and hosts tables."""
+    from .fleet import triage_jobs
+    from .reports import frames
+
+    return frames.triage_frame(triage_jobs(path_list(paths), Workers(jobs, dask)))
+
+
+def load_ipython_extension(ipython: Any) -> None:
+    """`%load_ext nccl_forensics` adds the `%%nccl_forensics` cell magic. Words after its name are log paths."""
+
+    def nccl_forensics(line: str, cell: str = "") -> Report:
+        inputs, skipped = find_inputs(path_list(shlex.split(line)))
+        inputs += [Input("<cell>", content=cell.encode(errors="replace"))] if cell.strip() else []
+        return Report(diagnose_inputs(inputs, skipped, Layout()), inputs)
+
+    ipython.register_magic_function(nccl_forensics, "line_cell")

@@ -3,21 +3,19 @@
 import contextlib
 import gc
 import os
-import signal
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from .diagnosis import Diagnosis, diagnose
 from .parsing import Digest, digest_input
 from .reading import MAX_RANKS, Input, InputError, Skipped
 from .timeline import Layout, build_attempts
+from .workers import ONE_PROCESS, Workers
 
 if TYPE_CHECKING:
     from .hazards import Program
 
 _MAX_PASTES = 16
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 _WORTH_PROCESSES = 64 * 2**20
 """Below this many bytes, starting processes and sending results back costs more than it saves."""
 
@@ -27,23 +25,28 @@ def diagnose_inputs(
     skipped: list[Skipped],
     layout: Layout,
     attempt: int | None = None,
-    jobs: int | None = None,
+    workers: Workers = ONE_PROCESS,
     on_read: Callable[[Input], None] | None = None,
     sources: Sequence[str] = (),
 ) -> Diagnosis:
-    for name, value in (("world size", layout.world_size), ("ranks per node", layout.ranks_per_node), ("jobs", jobs)):
+    for name, value in (("world size", layout.world_size), ("ranks per node", layout.ranks_per_node)):
         if value is not None and not 1 <= value <= MAX_RANKS:
             raise InputError(f"{name} must be from 1 to {MAX_RANKS:,}, not {value}")
-    if jobs is None and sum(item.size for item in inputs) < _WORTH_PROCESSES:
-        jobs = 1
     digests: list[Digest] = []
     with _collector_paused():
-        for item, found in zip(inputs, in_processes(digest_input, inputs, jobs), strict=True):
+        for item, found in zip(inputs, _read_all(inputs, workers), strict=True):
             digests += found
             if on_read:
                 on_read(item)
         require_readable(digests, skipped)
         return diagnose(build_attempts(digests, layout), digests, skipped, attempt, _program(sources, digests))
+
+
+def _read_all(inputs: list[Input], workers: Workers) -> Iterator[list[Digest]]:
+    small = workers == Workers() and sum(item.size for item in inputs) < _WORTH_PROCESSES
+    if small or any(item.content is not None for item in inputs):
+        return map(digest_input, inputs)
+    return workers.map(digest_input, [item._replace(base=item.base or os.getcwd()) for item in inputs])
 
 
 def _program(sources: Sequence[str], digests: list[Digest]) -> "Program | None":
@@ -63,25 +66,6 @@ def require_readable(digests: list[Digest], skipped: list[Skipped]) -> None:
         raise InputError("nothing to read: no files were found")
     others = f", and {len(reasons) - 1:,} more" if len(reasons) > 1 else ""
     raise InputError(f"nothing to read: {reasons[0].file} ({reasons[0].reason}){others}")
-
-
-def in_processes(function: Callable[[Item], Result], items: Sequence[Item], jobs: int | None) -> Iterator[Result]:
-    """The results in order."""
-    workers = min(jobs or os.cpu_count() or 1, len(items), 61)
-    if workers <= 1 or any(getattr(item, "content", None) is not None for item in items):
-        yield from map(function, items)
-        return
-    from concurrent.futures import ProcessPoolExecutor
-    from concurrent.futures.process import BrokenProcessPool
-
-    # On Ctrl-C the workers die at once, without a traceback each.
-    pool = ProcessPoolExecutor(workers, initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_DFL))
-    try:
-        yield from pool.map(function, items, chunksize=max(1, len(items) // (16 * workers)))
-    except BrokenProcessPool as error:
-        raise InputError("a worker process was killed, perhaps for lack of memory; try --jobs 1") from error
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
 
 
 @contextlib.contextmanager

@@ -13,7 +13,9 @@ def test_each_stage_imports_only_those_before_it():
         for path in (ROOT / "nccl_forensics" / stage).rglob("*.py"):
             depth = len(path.relative_to(ROOT / "nccl_forensics").parts)
             imports = [node for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.ImportFrom)]
-            assert {(node.module or "").split(".")[0] for node in imports if node.level == depth} <= {*STAGES[:position]}, path
+            assert {(node.module or node.names[0].name).split(".")[0] for node in imports if node.level == depth} <= {
+                *STAGES[:position]
+            }, path
 
 
 def test_a_report_needs_none_of_the_slow_imports():
@@ -21,8 +23,19 @@ def test_a_report_needs_none_of_the_slow_imports():
         "import sys; from nccl_forensics import cli; cli.run(['analyze', sys.argv[1]]);"
         "assert not {'pandas', 'numpy', 'jinja2', 'torch', 'rich.console'} & set(sys.modules)"
     )
-    assert subprocess.run([sys.executable, "-c", program, SAMPLES / "nccl_slow_rank"], capture_output=True).returncode == 0
+    assert (
+        subprocess.run([sys.executable, "-c", program, SAMPLES / "nccl_slow_rank"], capture_output=True).returncode == 0
+    )
 
 
 def test_the_public_names():
-    assert nccl_forensics.__all__ == ["Evidence", "InputError", "Location", "Report", "Verdict", "analyze", "analyze_text"]
+    assert nccl_forensics.__all__ == [
+        "Evidence",
+        "InputError",
+        "Location",
+        "Report",
+        "Verdict",
+        "analyze",
+        "analyze_text",
+        "triage",
+    ]

@@ -16,7 +16,7 @@ from nccl_forensics.diagnosis.explain import causes
 from tests import lines
 from tests.conftest import SAMPLES
 
-PROSE = "Hi, my training finished fine on one GPU, but it hangs on four.\nIs it CUDA out of memory? I’m “stuck”:\n```\n"
+PROSE = "Hi, my training finished fine on one GPU, but it hangs on four.\nTraining finished OK with two. Here is the log.\nIs it CUDA out of memory? I’m “stuck”:\n```\n"
 FORMS = {
     "crlf": lambda text: text.replace("\n", "\r\n"),
     "colour": lambda text: text.replace("[rank", "\x1b[31m[rank").replace("SeqNum", "\x1b[0mSeqNum"),
@@ -25,11 +25,19 @@ FORMS = {
     "unindented": lambda text: "\n".join(line.strip() for line in text.split("\n")),
     "curly quotes": lambda text: text.replace('File "', "File “").replace('", line', "”, line").replace("'", "’"),
     "forum post": lambda text: PROSE + text + "```\nAny idea why? Thanks!\n",
-    "cut at the margin": lambda text: "\n".join(line[i : i + 100] for line in text.split("\n") for i in range(0, len(line) or 1, 100)),
-    "wrapped at words": lambda text: "\n".join(textwrap.fill(line, 120, break_long_words=False, break_on_hyphens=False) for line in text.split("\n")),
+    "cut at the margin": lambda text: "\n".join(
+        line[i : i + 100] for line in text.split("\n") for i in range(0, len(line) or 1, 100)
+    ),
+    "wrapped at words": lambda text: "\n".join(
+        textwrap.fill(line, 120, break_long_words=False, break_on_hyphens=False) for line in text.split("\n")
+    ),
     "byte order mark": lambda text: "\ufeff" + text,
 }
-MAIN = [f"{backend}_{cause}" for backend in ("nccl", "gloo") for cause in ("uneven_dataset", "rank0_only_barrier", "evaluate_exception", "slow_rank")]
+MAIN = [
+    f"{backend}_{cause}"
+    for backend in ("nccl", "gloo")
+    for cause in ("uneven_dataset", "rank0_only_barrier", "evaluate_exception", "slow_rank")
+]
 
 
 @pytest.mark.parametrize("sample", MAIN)
@@ -40,6 +48,10 @@ def test_the_form_of_a_paste_changes_nothing(form, sample):
     assert (changed.cause, changed.culprit_ranks) == (clean.cause, clean.culprit_ranks)
 
 
+def test_a_posts_sentences_are_not_the_jobs_output():
+    assert nccl_forensics.analyze_text(PROSE + lines.timeout(0, numel=1)).verdict.culprit_ranks == []
+
+
 def test_a_record_glued_to_a_long_progress_bar():
     bar = "".join(f"\rEpoch 2: {n}%|###  | {n}/100 [00:{n % 60:02d}<00:40]" for n in range(80))
     report = nccl_forensics.analyze_text("1: " + bar + lines.timeout(2, numel=1) + lines.timeouts([0, 1]))
@@ -48,7 +60,9 @@ def test_a_record_glued_to_a_long_progress_bar():
 
 def test_a_pipe():
     log = (SAMPLES / "nccl_slow_rank" / "job.log").read_bytes()
-    run = subprocess.run([sys.executable, "-m", "nccl_forensics", "analyze", "--format", "json"], input=log, capture_output=True)
+    run = subprocess.run(
+        [sys.executable, "-m", "nccl_forensics", "analyze", "--format", "json"], input=log, capture_output=True
+    )
     verdict = json.loads(run.stdout)["verdict"]
     assert (run.returncode, verdict["culprit_ranks"], verdict["evidence"][0]["file"]) == (0, [1], "<stdin>")
 
@@ -85,7 +99,9 @@ def test_paste_mode_keeps_a_ten_kilobyte_line():
     ],
 )
 def test_bad_usage_gets_one_line(arguments, message, command, folder, monkeypatch):
-    monkeypatch.chdir(folder({"job.log": lines.timeout(0), "blank.log": "", "wide.log": lines.timeout(0).encode("utf-16")}))
+    monkeypatch.chdir(
+        folder({"job.log": lines.timeout(0), "blank.log": "", "wide.log": lines.timeout(0).encode("utf-16")})
+    )
     os.mkdir("empty")
     status, output, errors = command(*arguments)
     assert (status, output, errors.count("\n")) == (2, "", 1)
@@ -101,7 +117,9 @@ def test_text_that_is_no_log(command, folder):
 
 def test_what_was_not_read_is_listed(folder):
     strange = lines.head(0) + "[Rank 0] A message from some future release\n"
-    logs = folder({"job.log": lines.timeouts([0, 1]) + strange, "core": bytes(range(256)) * 40, "model.pt": "x", "notes": "hello"})
+    logs = folder(
+        {"job.log": lines.timeouts([0, 1]) + strange, "core": bytes(range(256)) * 40, "model.pt": "x", "notes": "hello"}
+    )
     report = nccl_forensics.analyze(logs)
     coverage = report.to_dict()["coverage"]
     assert sorted(os.path.basename(each["file"]) for each in coverage["skipped"]) == ["core", "model.pt"]
@@ -124,7 +142,11 @@ def test_events_gives_every_event_in_both_formats(command, folder):
     logs = folder({"job.log": lines.coll(0, 2) * 500 + lines.timeout(1)})
     rows = list(csv.DictReader(io.StringIO(command("events", logs)[1])))
     records = [json.loads(line) for line in command("events", logs, "--format", "jsonl")[1].splitlines()]
-    assert [row["event"] for row in rows] == [record["event"] for record in records] == ["nccl_call"] * 500 + ["stuck_work", "work_status"]
+    assert (
+        [row["event"] for row in rows]
+        == [record["event"] for record in records]
+        == ["nccl_call"] * 500 + ["stuck_work", "work_status"]
+    )
     assert (records[500]["rank"], records[500]["seq_num"], records[500]["time"]) == (1, 40, "03-04 10:40:00")
     coverage = nccl_forensics.analyze(logs).to_dict()["coverage"]
     assert coverage["events_retained"] + coverage["events_omitted"] == 502

@@ -43,7 +43,7 @@ def run(arguments: list[str]) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _CLOSED_PIPE
     except InputError as error:
-        console.warn(str(error))
+        console.warn(str(error), error.help)
         return BAD_USAGE
     except OSError as error:
         console.warn(f"{error.filename or 'output'}: {error.strerror or error}")

@@ -1,6 +1,7 @@
 """The commands and their options."""
 
 import enum
+import gc
 import os
 import sys
 from pathlib import Path
@@ -12,8 +13,9 @@ from ..diagnosis import Diagnosis
 from ..parsing import Digest, stream_events
 from ..pipeline import diagnose_inputs, require_readable
 from ..reading import Input, InputError
-from ..reports import as_json, terminal
+from ..reports import as_json, markdown, terminal
 from ..timeline import Layout
+from ..workers import Workers
 from . import console
 from .check import check
 
@@ -31,11 +33,20 @@ Logs = Annotated[
     typer.Argument(metavar="[PATH... | -]", help="Files, folders or archives. With none, standard input is read."),
 ]
 Jobs = Annotated[int | None, typer.Option(metavar="N", help="Processes to use. 1 stays in this one.")]
+Dask = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Use this Dask scheduler's workers.")]
 
 
 class ReportFormat(str, enum.Enum):
     text = "text"
     json = "json"
+    markdown = "markdown"
+    html = "html"
+
+
+class TriageFormat(str, enum.Enum):
+    text = "text"
+    json = "json"
+    csv = "csv"
 
 
 class EventFormat(str, enum.Enum):
@@ -48,25 +59,30 @@ def analyze(
     paths: Logs = None,
     format: Annotated[ReportFormat, typer.Option(help="The form of the report.")] = ReportFormat.text,
     output: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the report here.")] = None,
-    source: Annotated[list[str] | None, typer.Option(metavar="PATH", help="The training code. May be repeated.")] = None,
+    source: Annotated[
+        list[str] | None, typer.Option(metavar="PATH", help="The training code. May be repeated.")
+    ] = None,
     world_size: Annotated[int | None, typer.Option(metavar="N", help="The number of ranks, if not logged.")] = None,
     ranks_per_node: Annotated[int | None, typer.Option(metavar="N", help="The number of ranks on each node.")] = None,
     attempt: Annotated[int | None, typer.Option(metavar="N", help="Report this restart, counted from 0.")] = None,
     jobs: Jobs = None,
+    dask: Dask = None,
 ) -> None:
     """Say which rank lagged, at which collective, why, and what to do."""
-    inputs, skipped = console.gather_inputs(paths)
+    inputs, skipped = console.gather_inputs(paths, read_twice=format is ReportFormat.html)
     if output:
         inputs = _without_output(inputs, output, paths or [])
     with console.reading_bar(inputs) as advance:
         layout = Layout(world_size, ranks_per_node)
-        diagnosis = diagnose_inputs(inputs, skipped, layout, attempt, jobs, lambda item: advance(item.size), source or ())
+        diagnosis = diagnose_inputs(
+            inputs, skipped, layout, attempt, Workers(jobs, dask), lambda item: advance(item.size), source or ()
+        )
     if output:
-        output.write_text(_render(diagnosis, format), encoding="utf-8", errors="replace")
+        output.write_text(_render(diagnosis, format, inputs), encoding="utf-8", errors="replace")
     elif format is ReportFormat.text:
         console.show(terminal.lines(diagnosis, console.width()))
     else:
-        sys.stdout.write(_render(diagnosis, format))
+        sys.stdout.write(_render(diagnosis, format, inputs))
     if not diagnosis.recognised:
         raise typer.Exit(NOTHING_RECOGNISED)
 
@@ -85,8 +101,13 @@ def _without_output(inputs: list[Input], output: Path, paths: list[str]) -> list
     return others
 
 
-def _render(diagnosis: Diagnosis, format: ReportFormat) -> str:
-    return terminal.render(diagnosis) if format is ReportFormat.text else as_json.render(diagnosis)
+def _render(diagnosis: Diagnosis, format: ReportFormat, inputs: list[Input]) -> str:
+    if format is ReportFormat.html:
+        from ..reports import page
+
+        return page.render(diagnosis, inputs)
+    renderers = {"text": terminal.render, "json": as_json.render, "markdown": markdown.render}
+    return renderers[format.value](diagnosis)
 
 
 @app.command()
@@ -105,6 +126,44 @@ def events(
         console.warn(f"{file}: {reason}")
     if not rows:
         raise typer.Exit(NOTHING_RECOGNISED)
+
+
+@app.command()
+def triage(
+    paths: Annotated[list[str], typer.Argument(metavar="JOB...", help="Each is one job's folder, log or archive.")],
+    format: Annotated[TriageFormat, typer.Option(help="The form of the table.")] = TriageFormat.text,
+    jobs: Jobs = None,
+    dask: Dask = None,
+) -> None:
+    """Give each job a row, then group the failures and list the hosts that keep failing."""
+    from ..fleet import triage_jobs
+    from ..reports import triage as layouts
+
+    gc.enable()
+    with console.progress_bar("Analysing", len(paths), len(paths) > 20) as advance:
+        fleet = triage_jobs(paths, Workers(jobs, dask), lambda: advance(1))
+    if format is TriageFormat.text:
+        console.show(layouts.lines(fleet, console.width()))
+    else:
+        sys.stdout.write(layouts.as_json(fleet) if format is TriageFormat.json else layouts.as_csv(fleet))
+    if all(job.error for job in fleet.jobs):
+        raise InputError("no job could be read")
+
+
+@app.command()
+def snapshot(
+    output: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write into. Nodes can share one.")],
+    pid: Annotated[int | None, typer.Argument(metavar="[PID]", help="The launcher or any worker.")] = None,
+    interval: Annotated[float, typer.Option(metavar="SECONDS", min=0, max=3600, help="How long to watch.")] = 3,
+) -> None:
+    """Save the stacks of a job that is hanging now, and say who holds it up. The job is left untouched."""
+    from ..snapshot import take_snapshot
+
+    path, problems = take_snapshot(pid, output, interval)
+    for message in [*problems, f"wrote {path}"]:
+        console.warn(message)
+    diagnosis = diagnose_inputs(*console.gather_inputs([str(output)]), Layout())
+    console.show(terminal.lines(diagnosis, console.width()))
 
 
 app.command()(check)

@@ -13,12 +13,13 @@ _END_OF_PASTE = b"\x04"
 _WORTH_A_BAR = 32 * 2**20
 
 
-def gather_inputs(paths: list[str] | None) -> tuple[list[Input], list[Skipped]]:
+def gather_inputs(paths: list[str] | None, read_twice: bool = False) -> tuple[list[Input], list[Skipped]]:
     inputs, skipped = find_inputs(path for path in paths or () if path != "-")
     if not paths or "-" in paths:
         if sys.stdin is None:
             raise InputError("standard input is closed; name a file or folder")
-        inputs.append(Input("<stdin>", content=_paste() if sys.stdin.isatty() else sys.stdin.buffer))
+        content = _paste() if sys.stdin.isatty() else sys.stdin.buffer.read() if read_twice else sys.stdin.buffer
+        inputs.append(Input("<stdin>", content=content))
     return inputs, skipped
 
 
@@ -84,5 +85,7 @@ def reading_bar(inputs: list[Input]) -> contextlib.AbstractContextManager[Callab
     return progress_bar("Reading", total, total > _WORTH_A_BAR)
 
 
-def warn(message: str) -> None:
+def warn(message: str, help: str | None = None) -> None:
     print(f"nccl-forensics: {shareable(message)}", file=sys.stderr)
+    if help:
+        print(help, file=sys.stderr)

@@ -86,7 +86,7 @@ def _quiet_before(attempt: Attempt, kill: Event) -> tuple[Progress, int] | None:
 
 def unexplained_exit(attempt: Attempt) -> Finding | None:
     failed = [exit for exit in attempt.exits if exit.exit_code != 0]
-    others = [event for event in attempt.events if isinstance(event, (Stopped, Kill))]
+    others: list[Event] = [event for event in attempt.events if isinstance(event, (Stopped, Kill))]
     others += [echo for process in attempt.processes for echo in process.echoes]
     if not failed and not others:
         return None
@@ -122,7 +122,7 @@ def _completion(attempt: Attempt) -> Event | None:
 
 def quiet_ending(attempt: Attempt) -> Finding:
     if moving := next((p.sample for p in attempt.processes if p.sample and p.sample.moved), None):
-        evidence = [cite(moving, "the stack or the output changed between two samples")]
+        evidence = [cite(moving, "its stack changed between samples")]
         return Finding(
             "no_failure", MEDIUM, "the job is running, and not hung", evidence, action="none", outcome="unfinished"
         )

@@ -34,13 +34,19 @@ MEANINGS = {
     "native_crash": Meaning("process_crash", OWN, "had a process die of a fatal signal", "collect_more", True, False),
     "unreachable": Meaning("process_crash", LINK, "no longer answers NCCL", "collect_more", True, False),
     "unreduced_gradients": Meaning("divergent_graph", OWN, "left some parameters out of a backward pass", "fix_code"),
-    "module_order_differs": Meaning("divergent_graph", OWN, "found that ranks run different modules", "fix_code", False),
+    "module_order_differs": Meaning(
+        "divergent_graph", OWN, "found that ranks run different modules", "fix_code", False
+    ),
     "parameter_differs": Meaning("shape_mismatch", OWN, "built a model that differs from rank 0's", "fix_code"),
     "models_differ": Meaning("shape_mismatch", LINK, "found that the ranks' models differ", "fix_code", False, False),
     "shapes_differ": Meaning("shape_mismatch", OWN, "found different shapes in one collective", "fix_code", False),
     "shared_memory_full": Meaning("transport_setup", OWN, "found /dev/shm too small for NCCL", _SETUP, False),
-    "loader_shared_memory": Meaning("transport_setup", MACHINE, "found /dev/shm too small for its data loader", _SETUP, False, False),
-    "memory_not_pinned": Meaning("transport_setup", OWN, "could not register memory with the network card", _SETUP, False),
+    "loader_shared_memory": Meaning(
+        "transport_setup", MACHINE, "found /dev/shm too small for its data loader", _SETUP, False, False
+    ),
+    "memory_not_pinned": Meaning(
+        "transport_setup", OWN, "could not register memory with the network card", _SETUP, False
+    ),
     "no_interface": Meaning("transport_setup", OWN, "found no network interface for NCCL", _SETUP, False),
     "transport_unusable": Meaning("transport_setup", LINK, "could not set up NCCL's transport", _SETUP, False),
     "connect_failed": Meaning("transport_setup", LINK, "could not connect to a peer", _SETUP, False, False),
@@ -48,12 +54,20 @@ MEANINGS = {
     "ib_completion": Meaning("network_fault", LINK, "saw an InfiniBand transfer fail", "retry", False, False),
     "link_failed": Meaning("network_fault", LINK, "saw an EFA or libfabric transfer fail", "retry", False, False),
     "port_failed": Meaning("network_fault", OWN, "lost an InfiniBand port", "exclude_and_retry", False),
-    "port_in_use": Meaning("rendezvous_failure", OWN, "could not start, because the master port is in use", _SETUP, False),
-    "not_all_joined": Meaning("rendezvous_failure", JOINING, "never started, because not all ranks joined", _SETUP, False),
-    "awaiting_peers": Meaning("rendezvous_failure", JOINING, "never got past waiting for its ranks", _SETUP, False, False),
-    "rendezvous_failed": Meaning("rendezvous_failure", JOINING, "never started, because the rendezvous failed", _SETUP, False),
+    "port_in_use": Meaning(
+        "rendezvous_failure", OWN, "could not start, because the master port is in use", _SETUP, False
+    ),
+    "not_all_joined": Meaning(
+        "rendezvous_failure", JOINING, "never started, because not all ranks joined", _SETUP, False
+    ),
+    "awaiting_peers": Meaning(
+        "rendezvous_failure", JOINING, "never got past waiting for its ranks", _SETUP, False, False
+    ),
+    "rendezvous_failed": Meaning(
+        "rendezvous_failure", JOINING, "never started, because the rendezvous failed", _SETUP, False
+    ),
     "bootstrap_conflict": Meaning("rendezvous_failure", OWN, "has ranks that disagree on their number", _SETUP, False),
-}  # fmt: skip
+}
 
 _HARDWARE_XIDS = {48, 62, 64, 74, 79, 94, 95, 109, 119, 120, 140, *range(144, 151)}
 _APPLICATION_XIDS = {13, 31, 43}

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from ..events import Frame
 from ..events.text import shareable
-from ..timeline import DEFAULT_GROUP, Attempt, Call, Group, Process, site_of
-from .findings import Finding
-from .stall import Stall
+from ..timeline import DEFAULT_GROUP, Attempt, Group, Process, site_of
+from .findings import Evidence, Finding, cite
+from .stall import Stall, cite_call
 from .waits import group_in_words
-from .wording import call_in_words, place
+from .wording import call_in_words, place, who
 
 MAX_ROWS = 8
 MAX_GROUPS = 4
@@ -34,8 +34,7 @@ class Cohort:
     """The call and its place, in words."""
     host: str | None = None
     """If all are on one."""
-    file: str | None = None
-    line: int | None = None
+    quote: Evidence | None = None
 
 
 @dataclass(frozen=True)
@@ -104,8 +103,8 @@ def _picture(
 def _cohort(processes: list[Process], group: str, role: str | None) -> Cohort:
     ranks = sorted(process.rank for process in processes if process.rank is not None)
     first = processes[0]
-    waits = [wait for process in processes[:16] if (wait := process.wait_in(group))]
-    wait: Call | None = max(waits, key=lambda call: bool(call.frames), default=None)
+    waits = [call for process in processes[:16] if (call := process.wait_in(group))]
+    wait = max(waits, key=lambda call: bool(call.frames), default=None)
     counters = [each for process in processes if (each := process.counters.get(group))]
     enqueued = max((each.enqueued for each in counters if each.enqueued is not None), default=None)
     completed = counters[0].completed if counters else None
@@ -125,8 +124,7 @@ def _cohort(processes: list[Process], group: str, role: str | None) -> Cohort:
         wait.numel if wait and not wait.is_barrier else None,
         shareable(call_in_words(wait) + place(wait)) if wait else None,
         shareable(first.host) if first.host and len(hosts) == 1 else None,
-        event.origin.file if event else None,
-        event.origin.line if event else None,
+        cite_call(processes, wait) if wait else cite(event, f"the last word of {who(processes)}") if event else None,
     )
 
 
@@ -145,7 +143,12 @@ def cohort_stacks(attempt: Attempt, finding: Finding) -> list[CohortStack]:
         safe = (Frame(shareable(f.file), f.line, shareable(f.function)) for f in shown)
         merged[tuple(dict.fromkeys(safe))] += processes
     stacks = [
-        CohortStack(sorted(p.rank for p in processes if p.rank is not None), roles.get(processes[0].rank), frames)
+        CohortStack(sorted(p.rank for p in processes if p.rank is not None), _common_role(processes, roles), frames)
         for frames, processes in merged.items()
     ]
     return sorted(stacks, key=lambda stack: (stack.role is None, -len(stack.ranks)))[:_MAX_STACKS]
+
+
+def _common_role(processes: list[Process], roles: dict[int | None, str]) -> str | None:
+    found = {roles.get(process.rank) for process in processes}
+    return found.pop() if len(found) == 1 else None

@@ -65,7 +65,8 @@ class Wait:
     waiting_ranks: list[int]
     group: str
     awaited_ranks: list[int]
-    text: str
+    where: str
+    """The group and the call, in words."""
 
 
 @dataclass(frozen=True)
@@ -97,7 +98,11 @@ class Diagnosis:
 
 
 def diagnose(
-    attempts: list[Attempt], digests: list[Digest], skipped: list[Skipped], wanted: int | None = None, program: "Program | None" = None
+    attempts: list[Attempt],
+    digests: list[Digest],
+    skipped: list[Skipped],
+    wanted: int | None = None,
+    program: "Program | None" = None,
 ) -> Diagnosis:
     """Explains the last attempt that failed, unless another is wanted."""
     if wanted is not None and not 0 <= wanted < len(attempts):
@@ -109,7 +114,12 @@ def diagnose(
     attempt, (finding, *others), stall = ranking.attempt, ranking.findings, ranking.stall
     verdicts = [_verdict(each) for each in rankings]
     coverage = measure(digests, skipped, attempt)
-    notes = [*(stall.notes if stall else []), *ranking.notes, *_on_root_cause(attempt, finding), *_on_repeats(rankings, ranking)]
+    notes = [
+        *(stall.notes if stall else []),
+        *ranking.notes,
+        *_on_root_cause(attempt, finding),
+        *_on_repeats(rankings, ranking),
+    ]
     return Diagnosis(
         verdicts[attempt.number],
         [
@@ -176,7 +186,8 @@ def _on_root_cause(attempt: Attempt, finding: Finding) -> list[str]:
     if not victims or not finding.culprits:
         return []
     return [
-        f'torchrun\'s "Root Cause" names {who(victims)}, which only waited and {verb(victims, "was", "were")} the first to give up'
+        f'torchrun\'s "Root Cause" names {who(victims)}, '
+        f"which only waited and {verb(victims, 'was', 'were')} the first to give up"
     ]
 
 
@@ -202,10 +213,7 @@ def _chain(ranking: Ranking) -> list[Wait]:
             ranks_of(link.waiters),
             link.group.name,
             ranks_of(link.awaited),
-            shareable(
-                f"{who(link.waiters)} {verb(link.waiters, 'waits', 'wait')} for {who(link.awaited)} "
-                f"in {group_in_words(link.group)}: {call_in_words(link.call)}{at_number(link.call)}"
-            ),
+            shareable(f"{group_in_words(link.group)}: {call_in_words(link.call)}{at_number(link.call)}"),
         )
         for link in links[:_MAX_LISTED]
     ]
@@ -225,7 +233,7 @@ def _before(attempt: Attempt) -> Before:
     return Before(
         None if began is None else f"{from_clock(began):%d %b %H:%M:%S}",
         _step_in_words(training[-1]) if training else None,
-        checkpoint and cite(checkpoint, "the last mention of a checkpoint"),
+        cite(checkpoint, "the last mention of a checkpoint") if checkpoint else None,
     )
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from ..timeline import Call, Process
 
+GRADIENT_ELEMENTS = 256
 _MAX_RUNS = 6
 _OP_WORDS = {
     "ALLREDUCE": "all-reduce", "ALLGATHER": "all-gather", "_ALLGATHER_BASE": "all-gather", "ALLTOALL": "all-to-all",
@@ -73,8 +74,14 @@ def call_in_words(call: Call) -> str:
         return "a barrier"
     if "buffer_sync" in phases:
         return "DDP's buffer broadcast"
+    if getattr(call.event, "kind", None) == "size_differs" and call.op is None:
+        return "a call whose size did not match"
     if call.op is None:
         return "the backward pass" if "backward" in phases else "another collective" if call.hearsay else "a collective"
+    if call.op == "ALLREDUCE" and call.numel and "backward" in phases:
+        return "the gradient all-reduce"
+    if call.op == "ALLREDUCE" and not call.frames and (call.numel or 0) >= GRADIENT_ELEMENTS:
+        return "a gradient-sized all-reduce"
     name = _OP_WORDS.get(call.op, call.op.strip("_").lower().replace("_", "-"))
     if call.numel == 1:
         return f"a one-element {name}"

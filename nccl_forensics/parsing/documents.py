@@ -8,6 +8,7 @@ from typing import Any
 from ..events import Event, Fault, Frame, Launches, Notice, Origin, Speaker, Stack
 from ..reading import Block
 from .dumps import load_pickle, read_dump
+from .snapshots import read_snapshot
 
 
 def read_document(file: str, block: Block, every_entry: bool = False) -> list[Event]:
@@ -18,6 +19,8 @@ def read_document(file: str, block: Block, every_entry: bool = False) -> list[Ev
     document = json.loads(re.sub(rb'(\d)(\s+"status")', rb"\1,\2", block.data))
     if isinstance(document, list) and "owns_gil" in document[0]:
         return [_sample(file, Speaker(pid=int(thread["pid"])), thread["frames"]) for thread in document]
+    if "nccl_forensics_snapshot" in document:
+        return list(read_snapshot(file, document))
     if "communicators" in document:
         return list(_ras_report(file, document))
     return [read_dump(file, document, every_entry)]

@@ -28,6 +28,8 @@ class Scanner:
     def __init__(self, file: str, everything: bool = False, reuse_shapes: bool = True) -> None:
         self.budget = Budget(PARSES_PER_FILE if reuse_shapes else float("inf"))
         self._reader = LineReader(file, self.budget, reuse_shapes, drop_repeats=not everything)
+        # A trial reading must not make the real line that follows it look like a repeat.
+        self._trial_reader = LineReader(file, self.budget, reuse_shapes)
         self._assembler = Assembler(file, self.budget)
         self._bodies = TracebackBodies()
         self.look_back = LookBack(file)
@@ -119,7 +121,7 @@ class Scanner:
         continuation = following.split(b"\n")[:2]
         # Once the budget is spent, nearly every line of a file comes here, and joining would triple its cost.
         for glue in (b" ", b"") if self.budget.parses > 0 else ():
-            records = self._reader.read(glue.join([line, *(each.strip() for each in continuation)]), number)
+            records = self._trial_reader.read(glue.join([line, *(each.strip() for each in continuation)]), number)
             if records and records[0][1] < len(line):
                 self._joined_until = number + 1
                 return records[:1]

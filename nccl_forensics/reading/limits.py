@@ -7,7 +7,11 @@ MAX_EXPANSION_RATIO = 50_000
 """Checked past 1 GiB, so that a small file that unpacks without end is refused within seconds."""
 MAX_DOCUMENT_BYTES = 256 * 2**20
 MAX_ARCHIVE_NESTING = 3
+MAX_FOLDER_DEPTH = 200
 
 
 class InputError(Exception):
     """The input cannot be analysed. The message is one line, meant for the user."""
+
+    help: str | None = None
+    """Further lines, where the remedy needs them."""

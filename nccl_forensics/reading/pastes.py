@@ -55,7 +55,7 @@ def _unwrap(data: bytes) -> tuple[bytes, list[int] | None]:
         else:
             joined.append(line)
             numbers.append(number)
-    if len(lines) - len(joined) < max(3, len(lines) // 30):
+    if len(lines) - len(joined) < max(3, len(lines) // 10):
         return data, None
     return "\n".join(joined).encode(errors="surrogateescape"), numbers
 

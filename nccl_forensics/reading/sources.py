@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import PurePosixPath
 from typing import IO, NamedTuple
 
-from . import limits
+from . import limits, remote
 from .limits import InputError
 
 _DECOMPRESSORS = {
@@ -16,6 +16,7 @@ _DECOMPRESSORS = {
 }  # fmt: skip
 _NOT_LOGS = {
     "a checkpoint or data file": ".pt .pth .ckpt .safetensors .bin .distcp .npy .npz .arrow .parquet .h5 .onnx",
+    "still being written": ".partial",
     "source code": ".py .pyc .sh .sbatch",
 }
 _UNWANTED = {suffix: reason for reason, suffixes in _NOT_LOGS.items() for suffix in suffixes.split()}
@@ -27,6 +28,8 @@ class Input(NamedTuple):
     name: str
     size: int = 0
     content: bytes | IO[bytes] | None = None
+    base: str = ""
+    """What a relative name starts from, for a worker with another current folder."""
 
 
 class Source(NamedTuple):
@@ -42,19 +45,28 @@ class Skipped(NamedTuple):
     reason: str
 
 
-def find_inputs(paths: Iterable[str]) -> tuple[list[Input], list[Skipped]]:
+def find_inputs(paths: Iterable[str], base: str = "") -> tuple[list[Input], list[Skipped]]:
     inputs: dict[str, Input] = {}
     skipped: list[Skipped] = []
     for path in paths:
-        if not os.path.exists(path):
+        found: Iterable[Input | Skipped]
+        if "://" in path:
+            found = (
+                Skipped(url, why) if (why := _unwanted(url)) else Input(url, size)
+                for url, size in remote.list_files(path)
+            )
+        elif not path or not os.path.exists(local := os.path.join(base, path)):
             raise InputError(f"{path}: no such file or folder")
-        # A pipe that the user names, as in <(kubectl logs ...), has a writer. One lying in a folder would block.
-        found = _walk(path, set()) if os.path.isdir(path) else [Input(path, os.path.getsize(path))]
+        elif os.path.isdir(local):
+            found = _walk(path, base, set())
+        else:
+            # A pipe that the user names, as in <(kubectl logs ...), has a writer. One lying in a folder would block.
+            found = [Input(path, os.path.getsize(local), base=base)]
         for item in found:
             if isinstance(item, Skipped):
                 skipped.append(item)
             else:
-                inputs.setdefault(os.path.realpath(item.name), item)
+                inputs.setdefault(os.path.realpath(os.path.join(base, item.name)), item)
             _check_count(len(inputs) + len(skipped))
     return list(inputs.values()), skipped
 
@@ -64,28 +76,33 @@ def _check_count(files: int) -> None:
         raise InputError(f"more than {limits.MAX_FILES:,} files, which is the limit; name one job's folder")
 
 
-def _walk(folder: str, visited: set[str]) -> Iterator[Input | Skipped]:
-    if (real := os.path.realpath(folder)) in visited:
+def _walk(folder: str, base: str, visited: set[str]) -> Iterator[Input | Skipped]:
+    if (real := os.path.realpath(os.path.join(base, folder))) in visited:
         return
     visited.add(real)
     try:
-        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+        entries = sorted(os.scandir(real), key=lambda entry: entry.name)
     except OSError as error:
         yield Skipped(folder, error.strerror or "unreadable")
         return
     for entry in entries:
+        path = os.path.join(folder, entry.name)
         try:
             if entry.is_dir():
+                if path.count(os.sep) > limits.MAX_FOLDER_DEPTH:
+                    raise InputError(
+                        f"{folder}: folders nest more than {limits.MAX_FOLDER_DEPTH} deep, which is the limit"
+                    )
                 if entry.name not in (".git", "__pycache__"):
-                    yield from _walk(entry.path, visited)
+                    yield from _walk(path, base, visited)
             elif reason := _unwanted(entry.name):
-                yield Skipped(entry.path, reason)
+                yield Skipped(path, reason)
             elif entry.is_file():
-                yield Input(entry.path, entry.stat().st_size)
+                yield Input(path, entry.stat().st_size, base=base)
             else:
-                yield Skipped(entry.path, "not a regular file")
+                yield Skipped(path, "not a regular file")
         except OSError as error:
-            yield Skipped(entry.path, error.strerror or "unreadable")
+            yield Skipped(path, error.strerror or "unreadable")
 
 
 def _unwanted(name: str) -> str | None:
@@ -100,7 +117,9 @@ def open_input(item: Input) -> Iterator[Source | Skipped]:
     max_bytes = limits.MAX_EXPANDED_BYTES
     if item.size:
         max_bytes = min(max_bytes, max(2**30, item.size * limits.MAX_EXPANSION_RATIO))
-    with open(item.name, "rb") as stream:
+    with (
+        remote.open_file(item.name) if "://" in item.name else open(os.path.join(item.base, item.name), "rb") as stream
+    ):
         for count, source in enumerate(_unpack(Source(item.name, stream, max_bytes), depth=0), 1):
             _check_count(count)
             yield source
@@ -116,6 +135,9 @@ def _unpack(source: Source, depth: int) -> Iterator[Source | Skipped]:
         return
     if depth == limits.MAX_ARCHIVE_NESTING:
         raise InputError(f"{source.name}: archives nest more than {depth} deep, which is the limit")
+    if not is_tar and depth:
+        # A zip's index is at its end, and a member of another archive cannot seek there.
+        source = source._replace(stream=io.BytesIO(source.stream.read(limits.MAX_DOCUMENT_BYTES)))
     for member, stream in (_tar_members if is_tar else _zip_members)(source.stream):
         name = f"{source.name}/{member.removeprefix('./')}"
         if reason := _unwanted(member):

@@ -1,10 +1,13 @@
 """The short texts that every layout shares."""
 
+import itertools
+
 from ..diagnosis import Cohort, Diagnosis, Evidence, Verdict
-from ..diagnosis.verdict import Placement
+from ..diagnosis.verdict import Placement, Wait
 from ..diagnosis.wording import rank_list, ranks_in_words
 from ..events.text import shareable
 
+MARKS = {"#": "done", "X": "stuck", ".": "queued", "-": "never called", "?": "unknown", "~": "calls left out"}
 STATES = {
     "silent": "printed no timeout",
     "unseen": "not in these logs",
@@ -92,3 +95,30 @@ def trimmed(evidence: Evidence, width: int) -> str:
 def dedented(lines: list[tuple[int, str]]) -> list[tuple[int, str]]:
     margin = min((len(text) - len(text.lstrip()) for _, text in lines if text.strip()), default=0)
     return [(number, text[margin:]) for number, text in lines]
+
+
+def columns_of(cohorts: list[Cohort]) -> list[int | None]:
+    """The SeqNums worth a column, with None for a gap."""
+    stuck = sorted({cohort.seq_num for cohort in cohorts if cohort.seq_num is not None})
+    last = max([stuck[-1], *(cohort.enqueued or 0 for cohort in cohorts)])
+    near = range(max(1, stuck[0] - 2), min(last, stuck[0] + 3) + 1)
+    columns: list[int | None] = []
+    for before, number in itertools.pairwise([near.start - 1, *sorted({*near, *stuck[:4], stuck[0], last})]):
+        columns += [None] * (number - before > 1) + [number]
+    return columns
+
+
+def mark(cohort: Cohort, number: int | None) -> str:
+    """What these ranks did with one SeqNum, as a key of MARKS."""
+    if number is None:
+        return "~"
+    if number == cohort.seq_num:
+        return "X"
+    if number <= (cohort.completed or 0) or number < (cohort.seq_num or 0):
+        return "#"
+    return "?" if cohort.enqueued is None else "." if number <= cohort.enqueued else "-"
+
+
+def wait_in_words(wait: Wait) -> str:
+    waits = "waits" if len(wait.waiting_ranks) == 1 else "wait"
+    return f"{ranks_in_words(wait.waiting_ranks)} {waits} for {ranks_in_words(wait.awaited_ranks)} in {wait.where}"

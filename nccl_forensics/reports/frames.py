@@ -7,8 +7,10 @@ from typing import Any
 
 import pandas as pd
 
+from ..diagnosis.fleet import Fleet
 from ..events import Event, from_clock
 from .rows import Row
+from .triage import COLUMNS, as_dict
 
 _DATED = re.compile(r"(?<!\d)(20\d\d)-[01]\d-[0-3]\d[T _]\d\d:")
 _LARGEST = 2**63 - 1
@@ -41,3 +43,11 @@ def _moment(clock: int, year: int | None) -> datetime | None:
         return moment.replace(year=year)
     except ValueError:  # 29 February
         return None
+
+
+def triage_frame(fleet: Fleet) -> pd.DataFrame:
+    table = as_dict(fleet)
+    frame = pd.DataFrame(table["jobs"], columns=COLUMNS)
+    frame = frame.astype(dict.fromkeys(("outcome", "cause", "confidence", "scope", "action"), "category"))
+    frame.attrs.update(failures=table["failures"], hosts=table["hosts"])
+    return frame

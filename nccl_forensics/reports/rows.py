@@ -37,14 +37,14 @@ def _layout(event: type[Event]) -> tuple[str, list[str]]:
 def event_rows(events: Iterable[Event]) -> Iterator[Row]:
     """Identities are as printed. A dump gives a row to an entry."""
     for event in events:
-        name, fields = _layout(type(event))
+        name, fields = _layout(type(event))  # type: ignore[arg-type]
         origin = event.origin
         row: Row = dict.fromkeys(EVENT_COLUMNS)
         row |= {"file": origin.file, "line": origin.line, "time": origin.clock, "event": name}
         row |= {column: getattr(event.speaker, column) for column in _FROM_SPEAKER} | {"text": shareable(origin.text)}
         if isinstance(event, Dump):
             for entry in event.entries:
-                detail = {"shape": entry.shape, "dtype": entry.dtype, "pending": entry.pending}
+                detail: Row = {"shape": entry.shape, "dtype": entry.dtype, "pending": entry.pending}
                 detail["call_site"] = _call_site(entry.frames)
                 yield row | {"group": entry.group, "seq_num": entry.seq_num, "op": entry.op, "detail": detail}
             continue

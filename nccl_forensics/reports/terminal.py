@@ -4,7 +4,7 @@ import itertools
 import textwrap
 from collections.abc import Iterator
 
-from ..diagnosis import Cohort, Diagnosis, GroupPicture
+from ..diagnosis import Diagnosis, GroupPicture
 from ..events.text import shareable
 from . import facts
 
@@ -13,7 +13,6 @@ Line = tuple[str, str]
 WIDTH, MAX_WIDTH = 80, 100
 _BLANK = ("", "")
 _ROLE_STYLES = {"culprit": "bold red", "suspect": "yellow", None: ""}
-_LEGEND = {"#": "done", "X": "stuck", ".": "queued", "-": "never called", "?": "unknown", "~": "calls left out"}
 
 
 def render(diagnosis: Diagnosis, width: int = WIDTH) -> str:
@@ -25,8 +24,11 @@ def lines(diagnosis: Diagnosis, width: int = WIDTH) -> Iterator[Line]:
     sections = [
         _wrapped(diagnosis.verdict.summary, width, style="bold"),
         [line for label, text in facts.headline_facts(diagnosis) for line in _wrapped(text, width, f"  {label:<11}")],
-        *(_picture(picture, width) for picture in diagnosis.groups),
-        _titled("Chain of waits", [line for wait in diagnosis.chain for line in _wrapped(wait.text, width, "  - ")]),
+        *(picture_lines(picture, width) for picture in diagnosis.groups),
+        _titled(
+            "Chain of waits",
+            [line for wait in diagnosis.chain for line in _wrapped(facts.wait_in_words(wait), width, "  - ")],
+        ),
         _titled("Evidence", list(_evidence(diagnosis, width))),
         _titled("The code", list(_code(diagnosis, width))),
         _titled("Also possible", list(_alternatives(diagnosis, width))),
@@ -50,12 +52,12 @@ def _titled(title: str, body: list[Line]) -> list[Line]:
     return [(title, "bold"), *body] if body else []
 
 
-def _picture(picture: GroupPicture, width: int) -> list[Line]:
+def picture_lines(picture: GroupPicture, width: int) -> list[Line]:
     cohorts = picture.cohorts
     numbered = any(cohort.seq_num is not None for cohort in cohorts)
     marks = ["<- " + cohort.role if cohort.role else "" for cohort in cohorts]
     if numbered:
-        columns = _columns(cohorts)
+        columns = facts.columns_of(cohorts)
         table = [["rank", "done", "stuck at", "queued", _axis(columns), ""]]
         table += [
             [
@@ -63,7 +65,7 @@ def _picture(picture: GroupPicture, width: int) -> list[Line]:
                 _number(c.completed),
                 facts.cohort_call(c),
                 _number(c.enqueued),
-                _strip(c, columns),
+                " ".join(facts.mark(c, number) for number in columns),
                 mark,
             ]
             for c, mark in zip(cohorts, marks, strict=True)
@@ -87,7 +89,7 @@ def _picture(picture: GroupPicture, width: int) -> list[Line]:
     if len(table[0]) == 6:
         used = "".join(row[4] for row in table[1:])
         rows += _wrapped(
-            "   ".join(f"{mark} {text}" for mark, text in _LEGEND.items() if mark in used), width, "  ", style="dim"
+            "   ".join(f"{mark} {text}" for mark, text in facts.MARKS.items() if mark in used), width, "  ", style="dim"
         )
     return _titled(picture.title[0].upper() + picture.title[1:], rows)
 
@@ -100,34 +102,10 @@ def _number(value: int | None) -> str:
     return "?" if value is None else str(value)
 
 
-def _columns(cohorts: list[Cohort]) -> list[int | None]:
-    """The SeqNums worth a column, with None for a gap."""
-    stuck = sorted({cohort.seq_num for cohort in cohorts if cohort.seq_num is not None})
-    last = max([stuck[-1], *(cohort.enqueued or 0 for cohort in cohorts)])
-    near = range(max(1, stuck[0] - 2), min(last, stuck[0] + 3) + 1)
-    columns: list[int | None] = []
-    for before, number in itertools.pairwise([near.start - 1, *sorted({*near, *stuck[:4], stuck[0], last})]):
-        columns += [None] * (number - before > 1) + [number]
-    return columns
-
-
 def _axis(columns: list[int | None]) -> str:
     first, last = str(columns[0]), str(columns[-1])
     room = 2 * len(columns) - 1 - len(first)
     return first + last.rjust(room) if room > len(last) else first
-
-
-def _strip(cohort: Cohort, columns: list[int | None]) -> str:
-    def mark(number: int | None) -> str:
-        if number is None:
-            return "~"
-        if number == cohort.seq_num:
-            return "X"
-        if number <= (cohort.completed or 0) or number < (cohort.seq_num or 0):
-            return "#"
-        return "?" if cohort.enqueued is None else "." if number <= cohort.enqueued else "-"
-
-    return " ".join(map(mark, columns))
 
 
 def _evidence(diagnosis: Diagnosis, width: int) -> Iterator[Line]:

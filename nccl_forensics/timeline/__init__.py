@@ -5,6 +5,7 @@ from . import recorders, states
 from .attempts import Segment, split_attempts, stale_dumps
 from .folding import Folder
 from .identity import Identities, Layout, short_host
+from .loose_ranks import forget_implausible_ranks
 from .model import DEFAULT_GROUP, Attempt, Call, Group, Process
 from .setting import describe_setting
 from .sites import Site, site_of
@@ -21,6 +22,7 @@ def build_attempts(digests: list[Digest], layout: Layout) -> list[Attempt]:
 
 
 def _build(number: int, segments: list[Segment], layout: Layout) -> Attempt:
+    forget_implausible_ranks(segments)
     attempt = Attempt(number, [event for segment in segments for event in segment.events])
     if stale := stale_dumps(attempt.events):
         attempt.events = [event for event in attempt.events if event.origin.file not in stale]

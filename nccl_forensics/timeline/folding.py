@@ -219,7 +219,10 @@ class Folder:
             if not (process.error and process.error.frames) and (is_main or not event.frames):
                 process.error = event
         elif event.kind == "sample" or event.exception == "KeyboardInterrupt":
-            process.sample = event if is_main else process.sample
+            # Of a moving rank's stacks, one inside a collective shows that the whole job moves.
+            telling = process.sample and process.sample.moved and site_of(process.sample.frames).communicates
+            same_look = process.sample and process.sample.origin.file == event.origin.file
+            process.sample = event if is_main and not (telling and same_look) else process.sample
         else:
             self._exception(process, event, line)
 

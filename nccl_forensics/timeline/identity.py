@@ -11,11 +11,9 @@ from dataclasses import dataclass
 from ..events import Communicator, Dump, Event, Exit, Fault, Identity, Notice, Speaker, Stopped, StuckWork
 from ..reading import MAX_RANKS, InputError
 from .attempts import Segment
+from .loose_ranks import ranks_in_names
 
 _LOG_FOLDER = re.compile(r"(.*?)/?attempt_\d+/(\d{1,4})/[^/]+$")
-_RANK_IN_NAME = re.compile(
-    r"(?<![a-z])(?<!local[_-])(?<!node[_-])(?:global)?rank[_.-]?(\d{1,7})(?!\d)[^/]*(?:/[^/]*)?$"
-)
 _ADDRESS = re.compile(r"[\d.]+$|.*:")
 _HOST_RANKS = re.compile(r"'([\w.-]+)': \[([\d, ]+)\]")
 
@@ -57,6 +55,7 @@ class Identities:
         self._task_agrees: set[bool] = set()
         self._has_node_launcher = self._has_wrappers = False
         self._communicators: list[Communicator] = []
+        self._named = ranks_in_names([segment.digest.file for segment in segments])
         for segment in segments:
             self._learn_file(segment)
         self._settle_world(layout)
@@ -89,12 +88,12 @@ class Identities:
                 self._communicators.append(event)
             elif isinstance(event, (Identity, Fault, Notice, Dump, StuckWork)):
                 self._learn_statement(file, event)
-        named = _RANK_IN_NAME.search(file.lower())
+        named = self._named.get(file)
         ranks = {speaker.rank for speaker in speakers} - {None}
         # "rank0.log" can also be the log of node 0, with the launcher and all its workers.
-        if named and not launcher and ranks <= {int(named[1])} and len({s.pid for s in speakers} - {None}) <= 1:
-            self.file_ranks[file] = int(named[1])
-            self._learn(file, Speaker(), int(named[1]), None, None, None)
+        if named is not None and not launcher and ranks <= {named} and len({s.pid for s in speakers} - {None}) <= 1:
+            self.file_ranks[file] = named
+            self._learn(file, Speaker(), named, None, None, None)
 
     def _learn(
         self, file: str, speaker: Speaker, rank: int, local_rank: int | None, host: str | None, pid: int | None

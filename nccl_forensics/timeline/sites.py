@@ -12,6 +12,7 @@ _LIBRARY = re.compile(
     r"|^(?:threading|queue|selectors|runpy|contextlib|socket|multiprocessing/\w+)\.py"
 )
 _LAUNCHER = re.compile(r"torch/distributed/(?:run|launch|launcher/api|elastic/(?:agent|rendezvous)/.*)\.py$")
+_READS_THE_GPU = re.compile(r"\.(?:item|cpu|tolist)\(\)|\.to\(|\.cuda\(")
 _OPS = {
     "barrier": "BARRIER", "monitored_barrier": "BARRIER", "all_reduce": "ALLREDUCE", "broadcast": "BROADCAST",
     "broadcast_object_list": "BROADCAST", "all_gather": "ALLGATHER", "all_gather_object": "ALLGATHER",
@@ -77,9 +78,13 @@ def site_of(frames: tuple[Frame, ...]) -> Site:
         return Site()
     calls = (f.function for f in frames if f.file.endswith("distributed_c10d.py") and f.function in _OPS)
     spawning = frames[-1].file.endswith("multiprocessing/spawn.py") and frames[-1].function == "join"
+    phases = {phase for frame in frames for phase in _phases(frame)}
+    if _READS_THE_GPU.search(frames[-1].source) and not phases & {"loading", "saving"}:
+        # On NCCL backward returns at once, and a training step waits for its gradients where it next reads a value.
+        phases |= {"gpu_sync", "backward"} if "training" in phases and "evaluation" not in phases else {"gpu_sync"}
     return Site(
         _OPS.get(next(calls, "")),
-        frozenset(phase for frame in frames for phase in _phases(frame)),
+        frozenset(phases),
         tuple(frame for frame in frames if not is_library(frame)),
         spawning or any(_LAUNCHER.search(frame.file) for frame in frames),
         frames[0].function in _ENTRY_POINTS or frames[0].file.endswith("errors/__init__.py"),
@@ -98,12 +103,12 @@ def _phases(frame: Frame) -> tuple[str, ...]:
         "saving": ("save" in words and "evaluate" not in words and "backward" not in words) or name == "state_dict",
         "loading": "torch/utils/data/" in file or name == "__getitem__",
         "backward": name == "backward" or ".backward(" in frame.source,
+        "training": bool(words & {"train", "training"}),
         "forward": name == "forward",
         "buffer_sync": name in ("_sync_buffers", "_rebuild_buckets"),
         "sharding": "/fsdp/" in file or "runtime/zero/" in file,
         "new_pass": name == "synchronize_rng_state",
         "gpu_sync": name == "synchronize" and library,
         "subgroup": not library and "group=" in frame.source,
-        "sleeping": "sleep(" in frame.source,
     }
     return tuple(phase for phase, shown in signs.items() if shown)

@@ -34,7 +34,10 @@ def judge(attempt: Attempt, stall: Stall) -> Finding | None:
         apart = (
             (rest.seq_num or 0) - (odd.seq_num or 0) > 1 and odd.op != rest.op and "BROADCAST" not in (odd.op, rest.op)
         )
-        summary = f"the ranks are out of step: {stall.contrast(False)}, {(rest.seq_num or 0) - (odd.seq_num or 0)} calls later"
+        summary = (
+            f"the ranks are out of step: {stall.contrast(False)}, "
+            f"{(rest.seq_num or 0) - (odd.seq_num or 0)} calls later"
+        )
         return stall.finding(CAUSE, LOW + 0.3, summary) if apart else None
     if stall.pattern == "absent" and stall.firm and not stall.named and len(stall.odd) >= len(stall.rest) and rest:
         summary = f"{who(stall.rest)} entered {call_in_words(rest)}{place(rest)} that {who(stall.odd)} may never call"

@@ -16,7 +16,9 @@ def judge(attempt: Attempt, stall: Stall) -> Finding | None:
         return None
     evaluating = next((call for call in calls if "evaluation" in call.site.phases), None)
     own = _admissions(attempt)
-    stack = next((event for event in own.values() if isinstance(event, Stack)), None) or _caught(attempt, attempt.unnamed)
+    stack = next((event for event in own.values() if isinstance(event, Stack)), None) or _caught(
+        attempt, attempt.unnamed
+    )
     if own or stack:
         finding = _after_an_error(stall, own, stack, evaluating is not None)
         waiting = f"others wait in {call_in_words(evaluating)}" if evaluating else "the others went on with it"
@@ -56,7 +58,8 @@ def _after_an_error(stall: Stall, own: dict[Process, Event], stack: Stack | None
 def _admissions(attempt: Attempt) -> dict[Process, Event]:
     """The ranks that themselves report an error in their latest evaluation."""
     found = {
-        process: _caught(attempt, [process]) or (said(attempt, [process], "evaluation_failed") if process.progress else None)
+        process: _caught(attempt, [process])
+        or (said(attempt, [process], "evaluation_failed") if process.progress else None)
         for process in attempt.ranks.values()
         if process.caught or process.progress
     }

@@ -23,7 +23,10 @@ def judge(attempt: Attempt, stall: Stall) -> Finding | None:
     if odd.frames and rest.frames and odd.site.key != rest.site.key:
         return None
     if odd.shape == rest.shape and odd.dtype != rest.dtype and odd.shape is not None:
-        summary = f"{stall.subject} passed {odd.dtype} to {call_in_words(rest)}{place(rest)}, where the others pass {rest.dtype}"
+        summary = (
+            f"{stall.subject} passed {odd.dtype} to {call_in_words(rest)}{place(rest)}, "
+            f"where the others pass {rest.dtype}"
+        )
     else:
         summary = f"{stall.subject} passed a tensor of another size:{at_number(odd)} {stall.contrast()}"
     if at_boundary(odd) != at_boundary(rest) and not (odd.frames and rest.frames):

@@ -44,15 +44,16 @@ def judge(attempt: Attempt, stall: Stall) -> Finding | None:
         evidence.append(cite(first.alive, f"{who([first])} was still alive"))
         weight += 0.8 if stall.named or isinstance(first.alive, Progress) else 0
     against = []
-    if attempt.uses_gloo and not first.alive and not first.waits and all(p.echo("closed") for p in stall.rest):
+    waiters = [process for process in stall.rest if process.waits]
+    if waiters and waiters[0].echo("closed") and not any(process.wait.timeout_ms for process in waiters):
         weight = POSSIBLE
-    if not any(process.wait.timeout_ms for process in stall.rest if process.waits) and stall.rest[:1]:
-        if stall.rest[0].echo("closed"):
-            weight = POSSIBLE
-            against.append("nobody timed out; the connection closed")
+        against.append("nobody timed out; the connection closed")
     waited = f" {duration(call.timeout_ms / 1000)}" if call.timeout_ms else ""
     state = f"may still have been {doing}" if doing else "may have been busy or stuck outside collectives"
-    summary = f"{who(stall.rest)} waited{waited} in {call_in_words(call)}{at_number(call)} for {who(stall.odd)}, which {state}"
+    summary = (
+        f"{who(stall.rest)} waited{waited} in {call_in_words(call)}{at_number(call)} for {who(stall.odd)}, "
+        f"which {state}"
+    )
     if stall.named:
         others = [process for process in stall.rest if not process.waits or process.wait.group == call.group]
         missed = "came too late to" if first.waits else "never reached"
@@ -61,9 +62,12 @@ def judge(attempt: Attempt, stall: Stall) -> Finding | None:
             f"{who(stall.odd)} {missed} {call_in_words(call)}{at_number(call)}, where {who(others)} waited{waited}; "
             f"{verb(stall.odd, 'it was', 'they were')}{HEDGE} {why}"
         )
+    moving = bool(first.sample and first.sample.moved)
     came_in_the_end = bool(first.waits) or isinstance(first.alive, Progress)
-    working = came_in_the_end or doing in ("saving", "evaluating", "preparing data")
+    working = came_in_the_end or moving or doing in ("saving", "evaluating", "preparing data")
     action = "raise_timeout" if working else "fix_code" if location else "collect_more"
-    return stall.finding(
+    finding = stall.finding(
         CAUSE, min(weight, HIGH if first.sample else HIGH - 0.1), summary, evidence, against, action, location
     )
+    finding.outcome = "unfinished" if moving else "failed"  # it is slow, and the job may yet go on
+    return finding

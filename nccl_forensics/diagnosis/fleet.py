@@ -1,0 +1,91 @@
+"""What no single job's log shows: failures that repeat, and hosts that keep failing."""
+
+import os
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+
+from ..events import Stack
+from ..events.text import shareable
+from .verdict import Diagnosis, Verdict
+from .wording import sentence
+
+_NOT_OF_THE_CODE = {"gpu_hardware", "network_fault", "node_failure", "process_crash", "undetermined"}
+
+
+@dataclass(frozen=True)
+class Job:
+    job: str
+    verdict: Verdict
+    hosts: frozenset[str] = frozenset()
+    blamed_hosts: frozenset[str] = frozenset()
+    """In any attempt, for a fault that is not of the code."""
+    excluded_hosts: frozenset[str] = frozenset()
+    where: str | None = None
+    """What makes two failures of one cause the same: the exception and the line."""
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class Failure:
+    cause: str
+    where: str | None
+    jobs: list[str]
+
+
+@dataclass(frozen=True)
+class Host:
+    host: str
+    blamed: int
+    with_hardware_evidence: int
+    took_part: int
+
+
+def describe(path: str, diagnosis: Diagnosis) -> Job:
+    verdict, attempt = diagnosis.verdict, diagnosis.attempt
+    excluded = {host for each in diagnosis.attempts for host in each.exclude_hosts}
+    blamed = {host for each in diagnosis.attempts if _may_be_the_hosts_fault(each) for host in each.culprit_hosts}
+    hosts = {shareable(process.host) for process in attempt.processes if process.host} | blamed | excluded
+    where = []
+    if verdict.cause.endswith("_exception"):
+        errors: list[Stack] = [p.error for p in attempt.processes if p.error and p.error.exception]
+        where += [shareable(errors[0].exception or "")] if errors else []
+    if verdict.location:
+        where.append(f"{os.path.basename(verdict.location.file)}:{verdict.location.line}")
+    return Job(
+        path, verdict, frozenset(hosts), frozenset(blamed | excluded), frozenset(excluded), " at ".join(where) or None
+    )
+
+
+def _may_be_the_hosts_fault(verdict: Verdict) -> bool:
+    if verdict.cause == "slow_rank":
+        # Rank 0 has work of its own, wherever it runs.
+        return verdict.action == "collect_more" and 0 not in verdict.culprit_ranks
+    return verdict.cause in _NOT_OF_THE_CODE
+
+
+def unreadable(path: str, reason: str) -> Job:
+    reason = shareable(reason)
+    summary = sentence(f"this job could not be read: {reason}")
+    verdict = Verdict("unknown", "undetermined", "low", summary, "unknown", [], [], [], "collect_more", [], None, [])
+    return Job(path, verdict, error=reason)
+
+
+@dataclass(frozen=True)
+class Fleet:
+    jobs: list[Job]
+
+    def failures(self) -> list[Failure]:
+        """Jobs that failed alike, commonest first."""
+        alike: dict[tuple[str, str | None], list[str]] = defaultdict(list)
+        for job in self.jobs:
+            if job.verdict.outcome == "failed":
+                alike[job.verdict.cause, job.where].append(job.job)
+        return sorted((Failure(*key, jobs) for key, jobs in alike.items()), key=lambda failure: -len(failure.jobs))
+
+    def hosts(self) -> list[Host]:
+        """The blamed hosts, worst first. A busy host is blamed more often by chance, so its share counts too."""
+        took_part = Counter(host for job in self.jobs for host in job.hosts)
+        proven = Counter(host for job in self.jobs for host in job.excluded_hosts)
+        blamed = Counter(host for job in self.jobs for host in job.blamed_hosts)
+        hosts = [Host(host, count, proven[host], took_part[host]) for host, count in blamed.items()]
+        return sorted(hosts, key=lambda h: (-h.with_hardware_evidence, -(h.blamed**2) / h.took_part, h.host))

@@ -1,0 +1,45 @@
+"""The word "rank" in a file name or in ordinary output, which may as well be an adapter's or a matrix's."""
+
+import re
+from collections import defaultdict
+from dataclasses import replace
+
+from ..events import Progress
+from .attempts import Segment
+
+_IN_NAME = re.compile(
+    r"(?<![a-z])(?<!local[_-])(?<!node[_-])(?:global)?rank[_.-]?(\d{1,7})(?!\d)[^/]*$|(?:^|/)rank[_-]?(\d{1,7})/[^/]*$"
+)
+_PLAIN_NAME = re.compile(r"(?:^|/)rank[_.-]?\d+[./][^/]*$|globalrank")
+_ONE_NODE = 8
+
+
+def ranks_in_names(files: list[str]) -> dict[str, int]:
+    """A name counts if it says nothing but the rank, or if its siblings count up as ranks do."""
+    siblings: dict[str, dict[str, int]] = defaultdict(dict)
+    for file in files:
+        if match := _IN_NAME.search(file.lower()):
+            siblings[re.sub(r"\d+", "", file)][file] = int(match[1] or match[2])
+    found: dict[str, int] = {}
+    for ranks in siblings.values():
+        numbers = set(ranks.values())
+        counts_up = len(numbers) > 1 and max(numbers) - min(numbers) < 2 * len(numbers)
+        found |= {file: rank for file, rank in ranks.items() if counts_up or _PLAIN_NAME.search(file.lower())}
+    return found
+
+
+def forget_implausible_ranks(segments: list[Segment]) -> None:
+    """Ordinary output cannot make the job much larger than everything else shows it to be."""
+    loose = {e.speaker.rank for s in segments for e in s.events if type(e) is Progress and e.speaker.rank is not None}
+    if max(loose, default=0) < (bound := max(_ONE_NODE, 2 * len(loose))):
+        return
+    others = (event for segment in segments for event in segment.events if type(event) is not Progress)
+    sizes = (event.speaker.rank or getattr(event, "world_size", None) or 0 for event in others)
+    bound = max(bound, 2 * max(sizes, default=0))
+    for segment in segments:
+        segment.events = [
+            replace(event, speaker=event.speaker._replace(rank=None))
+            if type(event) is Progress and (event.speaker.rank or 0) >= bound
+            else event
+            for event in segment.events
+        ]
