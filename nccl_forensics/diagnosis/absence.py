@@ -13,7 +13,7 @@ _BUFFERED_CALLS = 48
 """A killed process loses what C's stdio still held: up to 8 KB, or about this many COLL lines."""
 _MAX_SUSPECTS = 4096
 _PROMPT_WATCHDOG_MS = 200
-"""The watchdog looks every 100 ms. Before its lines had a time, it slept for up to 10 s."""
+"""The watchdog looks every 100 ms. Before its lines had a global rank, it slept for up to 10 s."""
 
 
 def largest_cohort(waiters: list[Process]) -> tuple[list[Process], Call]:
@@ -131,7 +131,7 @@ def _may_have_waited_unheard(attempt: Attempt, process: Process, waiters: list[P
         return True  # a live rank answers the dump signal wherever it stands, so its output is lost
     # Old watchdogs look so seldom that torchrun can kill a waiter before its own has looked.
     reports = (waiter.wait.event for waiter in waiters)
-    old = [report for report in reports if isinstance(report, StuckWork) and report.origin.clock is None]
+    old = [report for report in reports if isinstance(report, StuckWork) and report.speaker.rank is None]
     late_ms = max(((report.ran_ms or 0) - (report.timeout_ms or 0) for report in old), default=0)
     return late_ms > _PROMPT_WATCHDOG_MS and any(exit.launcher in ("torchrun", "summary") for exit in attempt.exits)
 

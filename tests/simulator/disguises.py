@@ -19,11 +19,10 @@ def _each_line(job, change):
 
 
 def rename(job, draw):
-    """New names in a new order. A rank in a file's name is evidence, so it stays."""
+    """New names in a new order. A rank in a name is evidence, and so is being named like a file that holds timeouts."""
     names = draw.sample(sorted(job.files), len(job.files))
     return {
-        f"{chr(97 + index // 26)}{chr(97 + index % 26)}_{name if 'rank' in name else 'output.txt'}": job.files[name]
-        for index, name in enumerate(names)
+        f"{index:03}_{name if 'rank' in name else 'output.txt'}": job.files[name] for index, name in enumerate(names)
     }
 
 
@@ -63,14 +62,17 @@ def compress(job, draw):
     return {name + suffix: packers[suffix](content) for name, content in job.files.items()}
 
 
+def _can_repeat(record):
+    """A second COLL line would be a second call, and a second traceback without a rank a second process."""
+    return record.rank is not None and "opCount" not in record.text and not record.text.startswith("Traceback")
+
+
 def repeat(job, draw):
-    """Two handlers on one stream print messages twice. A second COLL line would be a second call."""
+    """Two handlers on one stream print messages twice."""
     files = dict(job.files)
     for name, records in job.records.items():
-        twice = [record.rank is not None and "opCount" not in record.text and draw.random() < 0.5 for record in records]
-        files[name] = "".join(
-            f"{each.text}\n" * (1 + again) for each, again in zip(records, twice, strict=True)
-        ).encode()
+        copies = (f"{record.text}\n" * (1 + (_can_repeat(record) and draw.random() < 0.5)) for record in records)
+        files[name] = "".join(copies).encode()
     return files
 
 
