@@ -98,8 +98,11 @@ def silent(attempt: Attempt, waiters: list[Process], links: list[Link]) -> Stall
         return None
     left = [process for process in missing if process.state == "exited"]
     if left and len(left) <= len(waiters):
-        return _stall(attempt, "absent", waiters, left, named=True)
-    if len(missing) > len(waiters):
+        # One that left against one that waits may be the last two of many, and then the waiter had more to do.
+        return _stall(attempt, "absent", waiters, left, named=len(left) < len(waiters) or attempt.world_size_known)
+    if len(missing) > len(waiters) or (
+        len(waiters) == 1 and missing[0].state == "unseen" and not attempt.world_size_known
+    ):
         return None
     stall = _stall(attempt, "absent", waiters, missing, named=False)
     assert stall.rest_call
@@ -125,6 +128,10 @@ def silent(attempt: Attempt, waiters: list[Process], links: list[Link]) -> Stall
 def _may_have_waited_unheard(attempt: Attempt, process: Process, waiters: list[Process]) -> bool:
     if process.sample or process.state == "busy":
         return False
+    lost = [echo for waiter in waiters if not waiter.wait.timeout_ms and (echo := waiter.echo("closed"))]
+    if len(lost) == len(waiters) and not attempt.world_size_known:
+        # Unless the connections were within this host, the peer that left may be on a node that is not seen.
+        return not all((echo.peer or "").startswith(("127.", "::1")) for echo in lost)
     if fatal_signal(process.exit) == 6:
         return True  # an abort is how a waiter ends
     if process.stopped and any(isinstance(waiter.alive, DumpSignal) for waiter in waiters):

@@ -40,6 +40,8 @@ def by_site(attempt: Attempt, group: Group) -> Stall | None:
     if any(call.is_point_to_point or "subgroup" in call.site.phases for _, call in calls):
         return None
     cohorts = _cohorts([(p, call, call.site.key if whole else (call.op, call.site.phase)) for p, call in calls])
+    if all(call.is_barrier for _, call in cohorts):
+        return None  # barriers pair wherever they are called from
     aborted = [process for process in group.waiters if process.echo("size_differs", "garbage_size")]
     if len(cohorts) == 1 and len(aborted) == 1 and aborted[0] not in cohorts[0][0]:
         cohorts.append((aborted, aborted[0].wait))

@@ -3,10 +3,11 @@
 import itertools
 import statistics
 
-from ..events import Event, Kill, Progress, Stopped
-from ..timeline import Attempt, fatal_signal, signal_name, signal_number
-from .findings import HIGH, LOW, MEDIUM, POSSIBLE, Finding, cite, precedes
+from ..events import Event, Kill, Notice, Progress, Stopped
+from ..timeline import Attempt, fatal_signal, signal_name, signal_number, site_of
+from .findings import HIGH, LOW, MEDIUM, POSSIBLE, Finding, cite, locate, precedes
 from .stall import Stall
+from .troubles import has_trained
 from .wording import duration, who
 
 _QUIET_SECONDS = 600
@@ -44,6 +45,11 @@ def outside_kill(attempt: Attempt, stall: Stall | None) -> Finding | None:
         finding.against.append("the job had already failed or stalled")
     elif stall and stall.odd:
         finding.weight = MEDIUM + 0.9
+        if len(stall.odd) == 1 and (sample := stall.odd[0].sample) and len(stall.rest) > 1:
+            finding.summary = f"the job {what} while {who(stall.rest)} waited for {who(stall.odd)}; the log cannot tell whether it had stalled"
+            finding.suspects, finding.location = stall.odd, locate(site_of(sample.frames).user_frames)
+            finding.evidence += [*stall.evidence, cite(sample, f"{who(stall.odd)} was outside any collective")]
+            finding.weight, finding.kind = LOW + 0.9, "maybe_stalled"
     elif not attempt.progress or (signal == 15 and attempt.world_size > 8):
         finding.weight = MEDIUM  # a launcher is also sent SIGTERM when another node's has failed
     return finding
@@ -76,6 +82,15 @@ def _quiet_before(attempt: Attempt, kill: Event) -> tuple[Progress, int] | None:
         line for line in attempt.progress if line.origin.clock is not None and (line.step or line.epoch is not None)
     ]
     clocks = sorted({line.origin.clock or 0 for line in timed})
+    started, bars = attempt.notices.get("trainer_started"), [line for line in attempt.progress if line.is_bar]
+    if not clocks and bars and started and started.origin.clock is not None and kill.origin.clock is not None:
+        # The Trainer draws one bar for the whole run, so its elapsed time dates the last step.
+        bar = max(bars, key=lambda line: line.elapsed_s or 0)
+        quiet, pace = (
+            kill.origin.clock - started.origin.clock - (bar.elapsed_s or 0),
+            (bar.elapsed_s or 0) / (bar.step or 1),
+        )
+        return (bar, quiet) if quiet > max(3 * _QUIET_SECONDS, 10 * pace, (bar.elapsed_s or 0) / 5) else None
     if len(clocks) < 3 or kill.origin.clock is None:
         return None
     pace = statistics.median(later - earlier for earlier, later in itertools.pairwise(clocks))
@@ -97,7 +112,8 @@ def unexplained_exit(attempt: Attempt) -> Finding | None:
         return Finding(
             "undetermined", POSSIBLE + 0.05, summary, [cite(others[0], "an effect, not a cause")], action="collect_more"
         )
-    if (done := _completion(attempt)) and all(exit.launcher == "srun" and precedes(done, exit) for exit in failed):
+    done = attempt.notices.get("training_ended") or attempt.closed_communicators
+    if done and all(exit.launcher == "srun" and not fatal_signal(exit) and precedes(done, exit) for exit in failed):
         return None  # the batch script's own last command
     first = [
         process
@@ -113,8 +129,13 @@ def unexplained_exit(attempt: Attempt) -> Finding | None:
 
 
 def _completion(attempt: Attempt) -> Event | None:
+    recent = attempt.progress[-max(12, 2 * attempt.world_size) :]
+    steps = [line for line in recent if line.step is not None and not line.activity]
     finished = (
-        line for line in reversed(attempt.progress[-max(12, 2 * attempt.world_size) :]) if line.activity == "finished"
+        line
+        for line in reversed(recent)
+        if line.activity == "finished" and sum(precedes(line, step) for step in steps) < 2
+        if line.epoch is None or not steps or not precedes(line, steps[-1])
     )
     clean_exit = next((exit for exit in attempt.exits if exit.exit_code == 0), None)
     return attempt.notices.get("training_ended") or next(finished, None) or attempt.closed_communicators or clean_exit
@@ -126,10 +147,17 @@ def quiet_ending(attempt: Attempt) -> Finding:
         return Finding(
             "no_failure", MEDIUM, "the job is running, and not hung", evidence, action="none", outcome="unfinished"
         )
+    if last_words := next((line for line in attempt.progress if line.ends_file and line.activity == "gave_up"), None):
+        evidence = [cite(last_words, "the program's last words")]
+        return Finding(
+            "undetermined", LOW, "the program gave up, for a reason of its own", evidence, action="collect_more"
+        )
     done = _completion(attempt)
     last = [line for line in attempt.progress if line.ends_file and line.total and (line.step or 0) < line.total]
     frozen = next((line for line in last if not done or precedes(done, line)), None)
-    frozen = frozen if frozen and (frozen.is_bar or not frozen.activity) else None
+    # A trainer that stops early draws its bar once more.
+    redrawn = frozen and isinstance(done, Notice) and (frozen.origin.line or 0) - (done.origin.line or 0) <= 2
+    frozen = frozen if frozen and (frozen.is_bar or not frozen.activity) and not redrawn else None
     sample = next((process.sample for process in attempt.processes if process.sample), None)
     if stop := frozen or sample:
         where = f"at step {frozen.step:,} of {frozen.total:,}" if frozen else "with no rank in a collective"
@@ -141,7 +169,7 @@ def quiet_ending(attempt: Attempt) -> Finding:
     if done:
         return Finding(
             "no_failure",
-            HIGH,
+            HIGH if not isinstance(done, Progress) or has_trained(attempt) or len(attempt.progress) > 2 else LOW,
             "the job ran to its end",
             [cite(done, "the end of the run")],
             action="none",

@@ -23,6 +23,19 @@ MEANINGS = {
     "gpu_out_of_memory": Meaning("gpu_out_of_memory", OWN, "ran out of GPU memory", "fix_code"),
     "cuda_error": Meaning("cuda_error", OWN, "hit a CUDA error", "fix_code"),
     "invalid_device": Meaning("device_assignment", OWN, "asked for a GPU that its node does not have", _SETUP),
+    "no_device": Meaning("device_assignment", OWN, "found no free GPU", _SETUP, False),
+    "driver_unusable": Meaning(
+        "transport_setup", OWN, "cannot use its GPUs with this driver set-up", _SETUP, False, False
+    ),
+    "gpu_hung": Meaning("gpu_hardware", OWN, "had a GPU hang", "retry", True, False),
+    "reduced_twice": Meaning(
+        "divergent_graph", OWN, "got a parameter's gradient twice in one step", "fix_code", True, False
+    ),
+    "checkpoint_failed": Meaning("rank_exception", OWN, "failed to save or load its part of a checkpoint", "fix_code"),
+    "bad_arguments": Meaning("rank_exception", OWN, "was started with arguments that it rejects", _SETUP, False),
+    "script_ended": Meaning(
+        "undetermined", JOINING + 2, "failed, and its error is not in these logs", "collect_more", False, False
+    ),
     "duplicate_gpu": Meaning("device_assignment", OWN, "found two ranks on one GPU", _SETUP, False),
     "gpu_failed": Meaning("gpu_hardware", MACHINE, "lost a GPU to a hardware error", "exclude_and_retry"),
     "xid": Meaning("gpu_hardware", MACHINE, "lost a GPU to a hardware error", "exclude_and_retry"),
@@ -78,6 +91,8 @@ def meaning_of(fault: Fault) -> Meaning | None:
     if fault.kind == "xid" and fault.code not in _HARDWARE_XIDS:
         # The other Xids are health notices, or follow a kill.
         return MEANINGS["cuda_error"]._replace(tier=LINK, certain=False) if fault.code in _APPLICATION_XIDS else None
+    if fault.kind == "script_ended" and not fault.code:
+        return None
     if fault.kind == "ib_completion" and fault.code == _LOCAL_PROTECTION_ERROR:
         return MEANINGS["transport_unusable"]._replace(what="cannot use GPUDirect RDMA, as when PCIe ACS is on")
     return MEANINGS[fault.kind]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ..events import Frame
 from ..events.text import shareable
-from ..timeline import DEFAULT_GROUP, Attempt, Group, Process, site_of
+from ..timeline import DEFAULT_GROUP, Attempt, Group, Process, fatal_signal, site_of
 from .findings import Evidence, Finding, cite
 from .stall import Stall, cite_call
 from .waits import group_in_words
@@ -67,7 +67,7 @@ def group_pictures(attempt: Attempt, finding: Finding, stall: Stall | None) -> l
         [*([stall.group] if stall and stall.group else []), *(link.group for link in stall.chain)] if stall else []
     )
     groups = list(dict.fromkeys([*ordered, *attempt.groups.values()]))[:MAX_GROUPS]
-    if finding.outcome != "failed" or finding.cause == "external_kill":
+    if finding.outcome != "failed" or (finding.cause == "external_kill" and not roles):
         return []
     if not groups:
         telling = attempt.world_size > 1 and any(process.state != "unseen" for process in attempt.ranks.values())
@@ -112,10 +112,13 @@ def _cohort(processes: list[Process], group: str, role: str | None) -> Cohort:
         completed = enqueued
     hosts = {process.host for process in processes}
     event = wait.event if wait else counters[0].event if counters else first.error or first.alive or first.exit
+    state = "waiting elsewhere" if first.state == "waiting" and not wait else first.state
+    if state == "unseen" and all(fatal_signal(process.exit) == 15 for process in processes):
+        state = "unseen until stopped"
     return Cohort(
         ranks,
         len(processes) - len(ranks),
-        "waiting elsewhere" if first.state == "waiting" and not wait else first.state,
+        state,
         role,
         completed,
         wait.seq_num if wait else None,

@@ -7,7 +7,7 @@ from ..timeline import Attempt
 from . import endings
 from .causes import STALL_CAUSES
 from .failures import own_failures
-from .findings import HIGH, MEDIUM, Finding
+from .findings import HIGH, LOW, MEDIUM, Finding
 from .stall import Stall
 from .who import find_stall
 
@@ -45,6 +45,8 @@ def rank_findings(attempt: Attempt, program: "Program | None" = None) -> Ranking
     kill = endings.outside_kill(attempt, stall)
     if kill and failures and failures[0].weight >= MEDIUM:
         kill = None
+    if kill and failures and failures[0].weight > LOW:
+        kill.weight = min(kill.weight, LOW)
     findings = [*failures, *explanations, *filter(None, [kill])]
     if not findings or all(finding.weight < 0.5 for finding in findings):
         findings.append(endings.unexplained_exit(attempt) or endings.quiet_ending(attempt))

@@ -199,6 +199,8 @@ def _on_repeats(rankings: list[Ranking], chosen: Ranking) -> list[str]:
     same = [r for r in failed if r.findings[0].cause == finding.cause and _before(r.attempt).last_step == step]
     if len(same) > 1 and step and finding.cause not in ("external_kill", "undetermined") and not finding.bad_hosts:
         notes.append(f"{len(same)} attempts failed in this way at {step}, so stop retrying: a restart will not help")
+    if (last := rankings[-1]) is not chosen and last.findings[0].outcome == "completed":
+        notes.append(f"the job recovered: attempt {last.attempt.number} ran to its end")
     hosts = Counter(host for ranking in failed for host in ranking.findings[0].bad_hosts)
     notes += [f"{host} failed in {count} attempts, so drain it" for host, count in hosts.items() if count > 1]
     return notes

@@ -18,7 +18,7 @@ _SECRETS = [
     (re.compile(r"(://[^\s/:@]{0,128}:)[^\s/@]{1,256}(?=@)"), rf"\1{_MASK}"),
     (
         re.compile(
-            r"(?<![A-Za-z0-9])(?:(?:hf|gh[pousr]|github_pat|wandb_v1)_|(?:sk|glpat|xox[abprs])-|eyJ|AIza)[\w.-]{16,}"
+            r"(?<![A-Za-z0-9])(?:hf_(?=[A-Za-z0-9]{16})|(?:gh[pousr]|github_pat|wandb_v1)_|(?:sk|glpat|xox[abprs])-|eyJ|AIza)[\w.-]{16,}"
             r"|\b(?:AKIA|ASIA)[0-9A-Z]{12,}"
         ),
         _MASK,

@@ -69,7 +69,10 @@ EVENTS: dict[str, Mapping] = {
     **_kinds(Echo, "barrier_reached size_differs garbage_size"),
     **_kinds(Fault, "unreduced_gradients module_order_differs parameter_differs models_differ shapes_differ"),
     **_kinds(Notice, "trace_invalidated state_dict_gather uneven_workload"),
+    **_kinds(Fault, "reduced_twice checkpoint_failed"),
     # gloo.lark
+    "waited_for_peer": _as(Echo, kind="timeout"),
+    "peer_gone": _as(Echo, kind="closed"),
     "gloo_timeout": _as(Echo, kind="timeout"),
     "gloo_closed": _as(Echo, kind="closed"),
     "all_joined": _as(Identity, kind="joined"),
@@ -90,6 +93,8 @@ EVENTS: dict[str, Mapping] = {
     # devices.lark
     **_kinds(Fault, "gpu_out_of_memory invalid_device gpu_failed peer_gpu_failed cuda_error xid switch_failed"),
     **_kinds(Fault, "oom_killer host_out_of_memory loader_shared_memory native_crash"),
+    **_kinds(Fault, "no_device driver_unusable gpu_hung"),
+    "loader_told_to_end": _as(Kill, kind="signalled"),
     # stacks.lark
     **_kinds(Piece, "traceback frame chained survivable bare_exception collective_stack fatal_signal"),
     **_kinds(Piece, "faulthandler_thread faulthandler_frame py_spy"),
@@ -109,7 +114,11 @@ EVENTS: dict[str, Mapping] = {
     "slurm_task_out_of_memory": _as(Fault, kind="host_out_of_memory"),
     "interrupted": _as(Kill, kind="signalled", signal="SIGINT"),
     **_kinds(Kill, "signalled time_limit preempted cancelled cancelled_after_failure"),
-    **_kinds(Fault, "node_lost"),
+    "child_signalled": _as(Exit, launcher="other"),
+    "shell_killed": _as(Exit, launcher="other", signal="SIGKILL"),
+    "engine_watchdog": _as(Echo, kind="watchdog_stuck"),
+    **_kinds(Identity, "rank_started"),
+    **_kinds(Fault, "node_lost script_ended bad_arguments"),
     **_kinds(Piece, "summary_root_cause summary_host summary_rank summary_exit"),
     **_kinds(Identity, "lightning_member lightning_registered accelerate_started deepspeed_started deepspeed_spawned"),
     **_kinds(Identity, "deepspeed_mapping megatron_started megatron_rank ray_worker"),

@@ -11,6 +11,7 @@ MARKS = {"#": "done", "X": "stuck", ".": "queued", "-": "never called", "?": "un
 STATES = {
     "silent": "printed no timeout",
     "unseen": "not in these logs",
+    "unseen until stopped": "stopped by the launcher",
     "busy": "outside collectives",
     "exited": "exited cleanly",
     "raised": "raised an exception",

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 
-from ..events import Dump, DumpSignal, Echo, Event, Exit, Fingerprint, Identity, Kill, Notice, Stack, StuckWork
+from ..events import Dump, DumpSignal, Echo, Event, Exit, Fingerprint, Identity, Kill, Notice, Stack, Stopped, StuckWork
 from ..parsing import Digest
 from .sites import site_of
 
@@ -85,6 +85,8 @@ class _Splitter:
         self.first_failures: dict[object, object] = {}
         self.timeouts: dict[object, int] = {}
         self.dead: set[int] = set()
+        self.stopped: Counter[object] = Counter()
+        self.node_size = 1
         self.all_dead = self.failed = False
 
     def starts_anew(self, event: Event) -> bool:
@@ -118,7 +120,13 @@ class _Splitter:
             if key := self._ending_key(event):
                 self.endings[key] += 1
             if event.rank is not None:
-                self.dead.add(event.rank)
+                # The launcher has by now stopped the node's other ranks too.
+                first = event.rank - (event.local_rank or 0)
+                self.dead.update(range(first, max(event.rank + 1, first + self.node_size)))
+            elif event.launcher == "torchrun" and event.speaker.launcher_pid:
+                self.node_size = self.stopped.pop((event.speaker.launcher_pid, event.speaker[3:6]), 0) + 1
+        elif isinstance(event, Stopped) and not event.forced and self.launchers_per_pid == 1:
+            self.stopped[event.speaker.launcher_pid, event.speaker[3:6]] += 1
         elif (
             isinstance(event, Kill)
             or (isinstance(event, Notice) and event.kind == "restart")

@@ -37,7 +37,8 @@ _SHOWS_WAITING = {
     "timeout", "closed", "aborted", "barrier_reached", "awaiting_unique_id", "watchdog_stuck", "going_down",
     "size_differs", "garbage_size",
 }  # fmt: skip
-_VICTIMS = (Echo, Fingerprint, Absentees, StuckWork, Kill)
+_VICTIMS = (Echo, Fingerprint, Absentees, StuckWork, Kill, Exit)
+_RECEIVED_ERRORS = ("UnpicklingError", "EOFError", "DistBackendError", "DistNetworkError", "TimeoutError")
 UNKNOWN_GROUP = "?"
 
 
@@ -83,6 +84,12 @@ class Folder:
         group_rank = event.speaker.group_rank if group_rank is None else group_rank
         in_default = calls.group_name(event.speaker, self._guids) == DEFAULT_GROUP
         if isinstance(event, Progress) or group_rank is None or group_rank >= MAX_RANKS:
+            return None
+        if (
+            isinstance(event, Fault)
+            and not in_default
+            and group_rank < self.identities.lowest_rank_in(event.origin.file)
+        ):
             return None
         return group_rank if in_default or not self.has_subgroups else None
 
@@ -233,12 +240,15 @@ class Folder:
         site = site_of(event.frames)
         victim = any(isinstance(each, _VICTIMS) for each in line) and not any(isinstance(e, Fault) for e in line)
         cut_off = event.exception is None and site.communicates
+        # What arrives in a collective that paired wrongly cannot be unpickled.
+        victim |= bool(site.op) and (event.exception or "").endswith(_RECEIVED_ERRORS) and len(line) == 1
         if victim or cut_off or self._gave_up(process, event):
             self.wait_frames.setdefault(process, event)
             self.waiting_signs.setdefault(process, line[1] if len(line) > 1 else event)
             return
         uncaught = event.speaker.role in ("summary", "spawn") or event.speaker.rank is not None
-        if uncaught or site.from_entry_point or (not event.whole and event.frames) or event.chained:
+        logged = event.speaker.launcher_pid is not None  # through torch's own logger, as compiler warnings are
+        if not logged and (uncaught or site.from_entry_point or (not event.whole and event.frames) or event.chained):
             process.error = event
         elif event.exception:
             process.caught.append(event)
@@ -246,11 +256,17 @@ class Folder:
     def _gave_up(self, process: Process, event: Event) -> bool:
         """Whatever a rank raises after its own timeout is a consequence."""
         if process.rank is None:
+            if any(
+                exit.launcher == "other" and exit.origin.file == event.origin.file for exit in self.attempt.exits[:1]
+            ):
+                return event.speaker.role is None  # a supervisor, after the death of its worker
             return self._last_waiter is not None and self._last_waiter.waits[0].event.origin.file == event.origin.file
         return any(isinstance(wait.event, StuckWork) and wait.event.timed_out for wait in process.waits)
 
     def _fault(self, lent: Process | None, event: Fault) -> None:
         process = lent
+        if event.kind == "checkpoint_failed" and (event.rank or 0) < MAX_RANKS:
+            process = self.rank(event.rank or 0)
         if event.pid is not None and (rank := self.identities.of_process(event.speaker.host, event.pid)) is not None:
             process = self.rank(rank)
         process = process or self._owner(event)

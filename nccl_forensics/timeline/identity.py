@@ -49,6 +49,7 @@ class Identities:
         self._folders: dict[str, tuple[str, int]] = {}
         self._offsets: dict[object, set[int]] = defaultdict(set)
         self._by_pid: dict[int, set[int]] = defaultdict(set)
+        self._lowest: dict[str, int] = {}
         self._sizes: list[int] = []
         self._highest = -1
         self._workers: dict[object, set[int]] = defaultdict(set)
@@ -108,6 +109,7 @@ class Identities:
             self._by_pid[pid].add(rank)
         if local_rank is not None:
             self._offsets[self._node(file, speaker)].add(rank - local_rank)
+            self._lowest[file] = min(self._lowest.get(file, rank), rank - local_rank)
 
     def _learn_ending(self, file: str, event: Exit | Stopped) -> None:
         if isinstance(event, Stopped) or event.launcher in ("torchrun", "summary"):
@@ -205,6 +207,10 @@ class Identities:
         if not offsets and self._one_node and self._offsets and len({f for f, _ in self._folders.values()}) <= 1:
             offsets = {0}
         return local_rank + next(iter(offsets)) if len(offsets) == 1 else None
+
+    def lowest_rank_in(self, file: str) -> int:
+        """By the launchers that wrote to this file."""
+        return self._lowest.get(file, 0)
 
     def of_process(self, host: str | None, pid: int) -> int | None:
         if (rank := self.by_process.get((short_host(host), pid))) is not None:

@@ -11,7 +11,10 @@ _LIBRARY = re.compile(
     r"|(?:^|/)(?:torch|accelerate|transformers|deepspeed|(?:pytorch_)?lightning|tqdm)/(?!examples)"
     r"|^(?:threading|queue|selectors|runpy|contextlib|socket|multiprocessing/\w+)\.py"
 )
-_LAUNCHER = re.compile(r"torch/distributed/(?:run|launch|launcher/api|elastic/(?:agent|rendezvous)/.*)\.py$")
+_LAUNCHER = re.compile(
+    r"torch/distributed/(?:run|launch|launcher/api|elastic/(?:agent|rendezvous)/.*)\.py$"
+    r"|accelerate/commands/launch\.py$|deepspeed/launcher/"
+)
 _READS_THE_GPU = re.compile(r"\.(?:item|cpu|tolist)\(\)|\.to\(|\.cuda\(")
 _OPS = {
     "barrier": "BARRIER", "monitored_barrier": "BARRIER", "all_reduce": "ALLREDUCE", "broadcast": "BROADCAST",

@@ -186,7 +186,7 @@ def _state(process: Process) -> str:
         return "waiting"
     if signal in (4, 7, 8, 11) or (signal == 9 and not process.stopped and process.exit.launcher != "srun"):  # type: ignore[union-attr]
         return "crashed"
-    if process.progress and process.progress[-1].activity == "finished":
+    if process.progress and process.progress[-1].activity in ("finished", "exiting"):
         process.left = process.left or process.progress[-1]
     if process.exit and process.exit.exit_code == 0:
         process.left = process.exit

@@ -47,7 +47,7 @@ def judge(attempt: Attempt, stall: Stall) -> Finding | None:
     waiters = [process for process in stall.rest if process.waits]
     if waiters and waiters[0].echo("closed") and not any(process.wait.timeout_ms for process in waiters):
         weight = POSSIBLE
-        against.append("nobody timed out; the connection closed")
+        against.append("the waiting ranks lost a connection, and did not time out")
     waited = f" {duration(call.timeout_ms / 1000)}" if call.timeout_ms else ""
     state = f"may still have been {doing}" if doing else "may have been busy or stuck outside collectives"
     summary = (

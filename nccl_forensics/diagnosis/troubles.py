@@ -1,0 +1,189 @@
+"""Collecting the errors that were a rank's or a machine's own, and that the job did not survive."""
+
+from typing import NamedTuple
+
+from ..events import Event, Fault, Identity
+from ..timeline import Attempt, Process, fatal_signal, short_host, signal_name, signal_number, site_of
+from .faults import JOINING, MACHINE, MEANINGS, OWN, Meaning, meaning_of
+from .findings import precedes
+
+_CRASH_SIGNALS = (4, 6, 7, 8, 9, 11)
+_KERNEL_KINDS = ("xid", "oom_killer", "switch_failed")
+_KERNEL_LOG_REACH = 3 * 3600
+
+
+class Trouble(NamedTuple):
+    event: Event
+    process: Process
+    meaning: Meaning
+
+
+def find_troubles(attempt: Attempt, timeout: Event | None) -> list[Trouble]:
+    troubles = [*_faults(attempt, timeout), *_errors(attempt), *_crashes(attempt, timeout), *_failed_starts(attempt)]
+    kills = [kill for kill in attempt.kills if kill.kind != "cancelled_after_failure"][:1]
+    # What breaks while the job is being torn down is no cause.
+    troubles = [t for t in troubles if t.meaning.tier == MACHINE or not any(precedes(k, t.event) for k in kills)]
+    if raised_again := [each for each in troubles if getattr(each.event, "kind", None) == "checkpoint_failed"]:
+        troubles = [each for each in troubles if each.meaning.cause != "rank_exception"] + raised_again
+    if any(each.meaning.action == "fix_code" and each.meaning.cause != "cuda_error" for each in troubles):
+        # A lost node makes its peers time out. It does not make them raise errors of their own beforehand.
+        first = next(each.event for each in troubles if each.meaning.action == "fix_code")
+        troubles = [
+            each for each in troubles if each.meaning.cause != "node_failure" or not precedes(first, each.event)
+        ]
+    return troubles
+
+
+def has_trained(attempt: Attempt) -> bool:
+    return any(line.step or line.activity == "scored" for line in attempt.progress if line.activity != "preparing")
+
+
+def _has_formed(attempt: Attempt) -> bool:
+    calls = (wait for process in attempt.processes for wait in process.waits)
+    in_collective = any(call.seq_num or (call.frames and call.site.phase != "starting") for call in calls)
+    return in_collective or has_trained(attempt) or attempt.closed_communicators is not None
+
+
+def _survived(attempt: Attempt, event: Event, process: Process) -> bool:
+    """Whether training went on. A dying process flushes old output, so only one that did not die can show it."""
+    if (process.error and process.rank is not None) or (process.exit and process.exit.exit_code and not process.waits):
+        return False
+    timed_out = any(each.waits and each.wait.timeout_ms for each in attempt.ranks.values())
+    if process.error and attempt.exits and not timed_out:
+        return False
+    lines = process.progress or attempt.progress
+    later = [line for line in lines[-40:] if precedes(event, line)]
+    steps = {(line.epoch, line.step) for line in later if line.step is not None or line.epoch is not None}
+    return len(steps) >= 3 or (not attempt.exits and any(line.activity == "finished" for line in later))
+
+
+def _faults(attempt: Attempt, timeout: Event | None) -> list[Trouble]:
+    troubles = []
+    formed = _has_formed(attempt)
+    for process in attempt.processes:
+        for fault in process.faults:
+            meaning = meaning_of(fault)
+            if meaning is None or (meaning.tier == JOINING and formed) or _survived(attempt, fault, process):
+                continue
+            if fault.kind in _KERNEL_KINDS and not (meaning := _placed(attempt, fault, process, meaning)):
+                continue
+            if timeout and meaning.tier != MACHINE and process.rank is None and precedes(timeout, fault):
+                continue
+            troubles.append(Trouble(fault, _on_that_gpu(attempt, fault) or process, meaning))
+    return troubles
+
+
+def _placed(attempt: Attempt, fault: Fault, process: Process, meaning: Meaning) -> Meaning | None:
+    """The kernel log holds other jobs' events too. One counts on the job's hosts, shortly before the job failed."""
+    hosts = {each.host for each in attempt.ranks.values()}
+    if fault.speaker.host and hosts and None not in hosts and short_host(fault.speaker.host) not in hosts:
+        return None
+    others = [
+        e for e in attempt.events if e.is_failure and getattr(e, "kind", None) not in (*_KERNEL_KINDS, "gpu_failed")
+    ]
+    if process.rank is not None or not others:
+        return meaning
+    failed_at = min((event.origin.clock for event in others if event.origin.clock is not None), default=None)
+    if fault.origin.clock is None or failed_at is None:
+        return meaning._replace(tier=JOINING + 1, certain=False)
+    began = min((wait.began for p in attempt.ranks.values() for wait in p.waits if wait.began), default=failed_at)
+    return meaning if -60 <= began - fault.origin.clock <= _KERNEL_LOG_REACH else None
+
+
+def _on_that_gpu(attempt: Attempt, fault: Fault) -> Process | None:
+    if not fault.bus_id:
+        return None
+    domain, bus, device = (int(part, 16) for part in fault.bus_id.split(":"))
+    bus_id, host = f"{domain << 20 | bus << 12 | device << 4:x}", short_host(fault.speaker.host)
+    owners = [p for p in attempt.ranks.values() if p.bus_id == bus_id and host in (None, p.host)]
+    return owners[0] if len(owners) == 1 else None
+
+
+def _errors(attempt: Attempt) -> list[Trouble]:
+    troubles = []
+    failed = any(exit.exit_code == 1 for exit in attempt.exits)
+    explained = any(process.error or process.waits for process in attempt.processes)
+    explained_otherwise = any(p.waits or p.faults or fatal_signal(p.exit) == 9 for p in attempt.processes)
+    explained_otherwise |= any(fatal_signal(exit) not in (None, 15) for exit in attempt.exits)
+    for process in attempt.processes:
+        error = process.error
+        if not error and process.caught and not explained and (failed or not process.caught[-1].whole):
+            error = process.caught[-1]  # logged by a handler that then exited, or pasted without its frames
+        if not error or process.faults or _survived(attempt, error, process):
+            continue
+        if error.exception is None and (explained_otherwise or error.kind != "exception"):
+            continue  # a traceback that was cut off before it said what was raised
+        if error.kind == "crash":
+            name = signal_name(signal_number(error.exception) or 6)
+            troubles.append(
+                Trouble(error, process, Meaning("process_crash", OWN, f"crashed with {name}", "collect_more"))
+            )
+        elif error.exception != "SystemExit":
+            in_evaluation = "evaluation" in site_of(error.frames).phases
+            what = f"raised {(error.exception or 'an exception').rpartition('.')[2]}"
+            cause = "evaluate_exception" if in_evaluation else "rank_exception"
+            uncaught = process.rank is not None or any(exit.exit_code for exit in attempt.exits)
+            certain = error is process.error and error.exception is not None and uncaught
+            meaning = Meaning(cause, OWN, what + " during evaluation" * in_evaluation, "fix_code", True, certain)
+            troubles.append(Trouble(error, process, meaning))
+    return troubles
+
+
+def _crashes(attempt: Attempt, timeout: Event | None) -> list[Trouble]:
+    owners = {id(process.exit): process for process in attempt.ranks.values() if process.exit}
+    troubles = []
+    forced = any(getattr(event, "forced", False) for event in attempt.events)
+    for exit in attempt.exits:
+        signal = fatal_signal(exit)
+        process = owners.get(id(exit))
+        if signal not in _CRASH_SIGNALS or (process is None and exit.launcher == "summary"):
+            continue
+        if process is None and (owners or any(each.waits for each in attempt.processes)):
+            continue
+        process = process or Process(local_rank=exit.local_rank, host=short_host(exit.host))
+        if process.waits or process.faults or process.error or (signal == 9 and forced):
+            continue
+        # An abort is usually the watchdog's, and a kill after a timeout is the clean-up.
+        if timeout and (signal == 6 or (signal == 9 and (precedes(timeout, exit) and exit.launcher == "srun"))):
+            continue
+        if signal == 6 and any(each.echo("size_differs") for each in attempt.unnamed):
+            continue
+        what = "was killed by SIGKILL" if signal == 9 else f"crashed with {signal_name(signal or 0)}"
+        # Whatever made a process abort has usually said so first.
+        tier = JOINING + 1 if signal == 6 else OWN
+        meaning = Meaning("process_crash", tier, what, "collect_more", signal != 6, certain=signal not in (6, 9))
+        troubles.append(Trouble(exit, process, meaning))
+    return troubles
+
+
+def _failed_starts(attempt: Attempt) -> list[Trouble]:
+    """Store and NCCL errors with no detail, which are causes only where nothing else is."""
+    troubles = []
+    formed = _has_formed(attempt)
+    for process in attempt.processes:
+        starting = bool(process.waits) and process.wait.site.phase == "starting"
+        store = process.echo("store_timeout", "store_closed")
+        if store and not formed and not process.echo("awaiting_unique_id") and (starting or not process.waits):
+            meaning = Meaning(
+                "rendezvous_failure",
+                JOINING,
+                "never started, because not all ranks joined",
+                "fix_setup",
+                False,
+                starting,
+            )
+            troubles.append(Trouble(store, process, meaning))
+        elif (
+            (error := process.echo("nccl_error")) and not process.echo("closed", "size_differs") and not process.faults
+        ):
+            running = has_trained(attempt)
+            cause, action = ("network_fault", "retry") if running else ("transport_setup", "fix_setup")
+            what = f"got an NCCL error {'in mid-run' if running else 'before training began'}"
+            if not any(each.echo("closed", "size_differs") for each in attempt.processes):
+                troubles.append(Trouble(error, process, Meaning(cause, JOINING + 1, what, action, False, False)))
+    members = [event for event in attempt.events if isinstance(event, Identity) and event.kind.startswith("lightning_")]
+    registered = formed or any(event.kind == "lightning_registered" for event in members)
+    if members and not registered and not any(each.waits or each.error for each in attempt.processes):
+        meaning = MEANINGS["awaiting_peers"]._replace(tier=JOINING + 1)
+        troubles.append(Trouble(members[-1], Process(), meaning))
+    return troubles
