@@ -101,6 +101,8 @@ NOBODY = {
     "killed before its slow watchdog looked": bare(0, 5, 1803100) + bare(2, 5, 1800400) + bare(3, 5, 1806900) + old_ending([-6, -15, -15, -15]),
     "the same behind a collector's timestamps": re.sub(r"(?m)^(?=.)", "2026-03-04T10:40:00.1Z ",
         bare(0, 5, 1803100) + bare(2, 5, 1800400) + bare(3, 5, 1806900) + old_ending([-6, -15, -15, -15])),
+    "a CPU that ran on into evaluation": "[rank 2] evaluating\n" + scoring(0, 1, 3) + timeout(2),
+    "an old watchdog that happened to be prompt": bare(0, 5, 1800100) + old_ending([-6, -15]),
     "alive, yet its answer to the dump signal is missing": timeouts([0, 1, 3]) + dump_signal(0, 40, 39, "this local rank") + FOUR_ENDED,
     "cut after a report's stack": timeouts([1, 2, 3]) + called_from(3, "train", "<module>"),
     "the many may have run out under FSDP": timeouts([1, 2, 3], numel=1) + timeout(0, op="_ALLGATHER_BASE"),

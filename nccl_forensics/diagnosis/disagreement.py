@@ -169,9 +169,8 @@ def _reached_evaluation(attempt: Attempt, side: list[Process]) -> bool:
     if any(line.activity == "scored" for line in attempt.progress):
         return True  # a longer shard would have hung the job before its first score
     caught = (stack for process in (*side, *attempt.unnamed) for stack in process.caught)
-    if any("evaluation" in site_of(stack.frames).phases for stack in caught):
-        return True
-    return all(process.progress and said(attempt, [process], "evaluating", within=1) for process in side)
+    # That a rank printed "evaluating" proves nothing: its CPU can get there while its last bucket is stuck.
+    return any("evaluation" in site_of(stack.frames).phases for stack in caught)
 
 
 def _break_tie(attempt: Attempt, cohorts: list[Cohort], complete: bool) -> tuple[Cohort, Cohort, bool]:

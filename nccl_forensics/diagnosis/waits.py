@@ -139,7 +139,9 @@ def cycle(links: list[Link]) -> Stall | None:
     odd, other = loop[0], loop[1]
     shares = [len(link.waiters) / link.group.least_size for link in loop[:2]]
     accounted = all(len(link.waiters) + len(link.awaited) == link.group.least_size for link in loop)
-    named = accounted and shares[0] < min(shares[1], 0.5)
+    # Watchdogs of different groups report in any order, so only a dump shows which of a rank's calls came first.
+    in_order = all(process.has_dump or len(process.waits) == 1 for link in loop for process in link.waiters)
+    named = accounted and in_order and shares[0] < min(shares[1], 0.5)
     evidence = [cite_call(link.waiters, link.call, f" of {group_in_words(link.group)}") for link in loop[:3]]
     # A rank can reach the odd call in good order, because its own partners kept pace. Nobody in the loop waits for it.
     awaited = {member for link in loop[1:] for member in link.awaited}
