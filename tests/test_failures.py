@@ -44,6 +44,21 @@ CASES = {
     "ROCm": ("Memory access fault by GPU node-9 (Agent handle: 0x5a10) on address 0x7f10.\n", "cuda_error", []),
     "ECC": (raised(1, "RuntimeError: CUDA error: uncorrectable ECC error encountered"), "gpu_hardware", [1]),
     "a neighbour's NVLink": (raised(1, "RuntimeError: CUDA error: Invalid access of peer GPU memory over nvlink"), "gpu_hardware", []),
+    "Slurm's word after a summary is nobody's": (
+        ending([-15, -9], "gpu08", 2) + timeouts([0, 1]) + ending([-6, -15]) + "slurmstepd: error: Detected 1 oom_kill event in StepId=31.0.\n",
+        "host_out_of_memory", [3]),
+    "a later traceback is not the summary's": (ending([-15, 1]) + "\n" * 20 + raised(None, OUT_OF_MEMORY) * 2, "gpu_out_of_memory", []),
+    "a bug, and a node lost much later": (
+        raised(1, "KeyError: 3") + ending([-15, 1]) + TIME_LIMIT.format("15:00:00").replace("TIME LIMIT", "NODE FAILURE"), "rank_exception", [1]),
+    "a garbled object blames no receiver": (
+        raised(2, "_pickle.UnpicklingError: invalid load key", "_tensor_to_object") + ending([-15, -15, 1]), "conditional_collective", []),
+    "a logged error that training outlived": (raised(1, "OSError: truncated") + steps(9) + timeouts([0, 2]), "undetermined", []),
+    "spawn on a later node": (
+        lost_peer(5) + "-- Process 2 terminated with the following error:\n" + raised(None, "KeyError: 3"),
+        "rank_exception", []),
+    "NCCL's own CUDA call at start-up": (nccl(1, "Cuda failure 1 'invalid argument'", level="WARN"), "transport_setup", []),
+    "a lone waiter whose peers all left": (lost_peer(1) + ending([0, 1]).split("[1]:")[0], "undetermined", []),
+    "a heartbeat monitor's SIGKILL": ("Did not get subsequent heartbeat. Waited 600.00 seconds.\n" + ending([-15, -9]), "undetermined", []),
     "a bare SIGKILL": (lost_peer(0) + ending([1, -9]), "process_crash", [1]),
     "the launcher's own SIGKILL": (
         raised(0, "KeyError: 3") + "Unable to shutdown process 1001 via 15, forcefully exiting via 9\n" + ending([1, -9]), "rank_exception", [0]),

@@ -131,7 +131,10 @@ def _may_have_waited_unheard(attempt: Attempt, process: Process, waiters: list[P
     lost = [echo for waiter in waiters if not waiter.wait.timeout_ms and (echo := waiter.echo("closed"))]
     if len(lost) == len(waiters) and not attempt.world_size_known:
         # Unless the connections were within this host, the peer that left may be on a node that is not seen.
-        return not all((echo.peer or "").startswith(("127.", "::1")) for echo in lost)
+        # A lone waiter may have outlasted any number of peers, of which the launcher says nothing.
+        return (len(waiters) == 1 and not process.stopped) or not all(
+            (echo.peer or "").startswith(("127.", "::1")) for echo in lost
+        )
     if fatal_signal(process.exit) == 6:
         return True  # an abort is how a waiter ends
     if process.stopped and any(isinstance(waiter.alive, DumpSignal) for waiter in waiters):

@@ -46,7 +46,8 @@ def outside_kill(attempt: Attempt, stall: Stall | None) -> Finding | None:
     elif stall and stall.odd:
         finding.weight = MEDIUM + 0.9
         if len(stall.odd) == 1 and (sample := stall.odd[0].sample) and len(stall.rest) > 1:
-            finding.summary = f"the job {what} while {who(stall.rest)} waited for {who(stall.odd)}; the log cannot tell whether it had stalled"
+            waited = f"{who(stall.rest)} waited for {who(stall.odd)}"
+            finding.summary = f"the job {what} while {waited}; the log cannot tell whether it had stalled"
             finding.suspects, finding.location = stall.odd, locate(site_of(sample.frames).user_frames)
             finding.evidence += [*stall.evidence, cite(sample, f"{who(stall.odd)} was outside any collective")]
             finding.weight, finding.kind = LOW + 0.9, "maybe_stalled"
@@ -157,6 +158,7 @@ def quiet_ending(attempt: Attempt) -> Finding:
     frozen = next((line for line in last if not done or precedes(done, line)), None)
     # A trainer that stops early draws its bar once more.
     redrawn = frozen and isinstance(done, Notice) and (frozen.origin.line or 0) - (done.origin.line or 0) <= 2
+    redrawn = redrawn and frozen and not frozen.activity
     frozen = frozen if frozen and (frozen.is_bar or not frozen.activity) and not redrawn else None
     sample = next((process.sample for process in attempt.processes if process.sample), None)
     if stop := frozen or sample:

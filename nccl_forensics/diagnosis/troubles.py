@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ..events import Event, Fault, Identity
+from ..events import Event, Fault, Identity, Stack
 from ..timeline import Attempt, Process, fatal_signal, short_host, signal_name, signal_number, site_of
 from .faults import JOINING, MACHINE, MEANINGS, OWN, Meaning, meaning_of
 from .findings import precedes
@@ -19,7 +19,12 @@ class Trouble(NamedTuple):
 
 
 def find_troubles(attempt: Attempt, timeout: Event | None) -> list[Trouble]:
-    troubles = [*_faults(attempt, timeout), *_errors(attempt), *_crashes(attempt, timeout), *_failed_starts(attempt)]
+    troubles = [
+        *_faults(attempt, timeout),
+        *_errors(attempt, timeout),
+        *_crashes(attempt, timeout),
+        *_failed_starts(attempt),
+    ]
     kills = [kill for kill in attempt.kills if kill.kind != "cancelled_after_failure"][:1]
     # What breaks while the job is being torn down is no cause.
     troubles = [t for t in troubles if t.meaning.tier == MACHINE or not any(precedes(k, t.event) for k in kills)]
@@ -44,8 +49,12 @@ def _has_formed(attempt: Attempt) -> bool:
     return in_collective or has_trained(attempt) or attempt.closed_communicators is not None
 
 
-def _survived(attempt: Attempt, event: Event, process: Process) -> bool:
+def _survived(attempt: Attempt, event: Event, process: Process, timeout: Event | None) -> bool:
     """Whether training went on. A dying process flushes old output, so only one that did not die can show it."""
+    # A watchdog's abort flushes nothing, so steps before one were really taken after the error.
+    aborted = event is process.error and process.rank is not None and timeout is not None
+    if aborted and not (process.exit and process.exit.exit_code == 1):
+        return len({line.step for line in attempt.progress if line.step and precedes(event, line)}) >= 5
     if (process.error and process.rank is not None) or (process.exit and process.exit.exit_code and not process.waits):
         return False
     timed_out = any(each.waits and each.wait.timeout_ms for each in attempt.ranks.values())
@@ -63,7 +72,7 @@ def _faults(attempt: Attempt, timeout: Event | None) -> list[Trouble]:
     for process in attempt.processes:
         for fault in process.faults:
             meaning = meaning_of(fault)
-            if meaning is None or (meaning.tier == JOINING and formed) or _survived(attempt, fault, process):
+            if meaning is None or (meaning.tier == JOINING and formed) or _survived(attempt, fault, process, timeout):
                 continue
             if fault.kind in _KERNEL_KINDS and not (meaning := _placed(attempt, fault, process, meaning)):
                 continue
@@ -99,7 +108,7 @@ def _on_that_gpu(attempt: Attempt, fault: Fault) -> Process | None:
     return owners[0] if len(owners) == 1 else None
 
 
-def _errors(attempt: Attempt) -> list[Trouble]:
+def _errors(attempt: Attempt, timeout: Event | None) -> list[Trouble]:
     troubles = []
     failed = any(exit.exit_code == 1 for exit in attempt.exits)
     explained = any(process.error or process.waits for process in attempt.processes)
@@ -109,7 +118,7 @@ def _errors(attempt: Attempt) -> list[Trouble]:
         error = process.error
         if not error and process.caught and not explained and (failed or not process.caught[-1].whole):
             error = process.caught[-1]  # logged by a handler that then exited, or pasted without its frames
-        if not error or process.faults or _survived(attempt, error, process):
+        if not error or process.faults or _survived(attempt, error, process, timeout):
             continue
         if error.exception is None and (explained_otherwise or error.kind != "exception"):
             continue  # a traceback that was cut off before it said what was raised
@@ -117,6 +126,11 @@ def _errors(attempt: Attempt) -> list[Trouble]:
             name = signal_name(signal_number(error.exception) or 6)
             troubles.append(
                 Trouble(error, process, Meaning("process_crash", OWN, f"crashed with {name}", "collect_more"))
+            )
+        elif _is_garbled_object(error):
+            what = "received bytes that were no object, as when ranks are in different collectives"
+            troubles.append(
+                Trouble(error, process, Meaning("conditional_collective", OWN, what, "fix_code", False, False))
             )
         elif error.exception != "SystemExit":
             in_evaluation = "evaluation" in site_of(error.frames).phases
@@ -127,6 +141,11 @@ def _errors(attempt: Attempt) -> list[Trouble]:
             meaning = Meaning(cause, OWN, what + " during evaluation" * in_evaluation, "fix_code", True, certain)
             troubles.append(Trouble(error, process, meaning))
     return troubles
+
+
+def _is_garbled_object(error: Stack) -> bool:
+    unpickling = any(frame.function == "_tensor_to_object" for frame in error.frames[-3:])
+    return unpickling and (error.exception or "").endswith(("UnpicklingError", "EOFError"))
 
 
 def _crashes(attempt: Attempt, timeout: Event | None) -> list[Trouble]:
@@ -182,7 +201,9 @@ def _failed_starts(attempt: Attempt) -> list[Trouble]:
             if not any(each.echo("closed", "size_differs") for each in attempt.processes):
                 troubles.append(Trouble(error, process, Meaning(cause, JOINING + 1, what, action, False, False)))
     members = [event for event in attempt.events if isinstance(event, Identity) and event.kind.startswith("lightning_")]
-    registered = formed or any(event.kind == "lightning_registered" for event in members)
+    registered = (
+        formed or "training_ended" in attempt.notices or any(event.kind == "lightning_registered" for event in members)
+    )
     if members and not registered and not any(each.waits or each.error for each in attempt.processes):
         meaning = MEANINGS["awaiting_peers"]._replace(tier=JOINING + 1)
         troubles.append(Trouble(members[-1], Process(), meaning))

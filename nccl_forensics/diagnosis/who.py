@@ -6,9 +6,9 @@ from .stall import Stall, at_boundary, cite_call
 
 
 def find_stall(attempt: Attempt) -> Stall | None:
-    if any(process.sample and process.sample.moved for process in attempt.processes):
-        return None
     waiters = [process for process in attempt.processes if process.waits]
+    if any(process.sample and process.sample.moved and process.wait.seq_num is None for process in waiters):
+        return None
     # Of a rank's several lines, those without its prefix would count it twice.
     if any(process.rank is not None for process in waiters):
         waiters = [process for process in waiters if process.rank is not None]

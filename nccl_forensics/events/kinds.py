@@ -208,7 +208,7 @@ class Exit(Event):
 class Stopped(Event):
     """The launcher signalled this worker, so it was still alive."""
 
-    pid: int
+    pid: int | None = None
     forced: bool = False
     is_failure = True
 

@@ -13,7 +13,9 @@ from .tracebacks import MAX_FRAMES
 _PATIENCE = 120
 """How many lines of other streams an open record outlasts."""
 _MAX_OPEN = 4096
-_FROM_A_LIVE_PROCESS = re.compile(r"what\(\):|\.cpp:\d+\] ")
+_FROM_A_LIVE_PROCESS = re.compile(r"what\(\):|\.(?:cpp|py):\d+\] |slurmstepd|srun: ")
+_QUOTE_GAP = 8
+"""A launcher's quote is over once this many lines have passed with no part of a traceback."""
 _CONTINUATION_LINES = 4
 _UNDERLINE = re.compile(rb"[\^~ ]*")
 
@@ -56,6 +58,7 @@ class Assembler:
         self._summary: dict[tuple[object, ...], dict[str, object]] = {}
         self._heir: dict[tuple[object, ...], Speaker] = {}
         """Whose traceback comes next on a stream, when a launcher quotes it."""
+        self._quoted_at = 0
         self._pending: dict[tuple[object, ...], tuple[str, int, str | None]] = {}
         """A line that colours the record after it, with its number."""
         self._continued: Event | None = None
@@ -65,6 +68,11 @@ class Assembler:
         """The events that this line completes, or None if the line is ordinary output."""
         self._out = out = []
         claimed = False
+        if self._heir:
+            if not self._open.keys().isdisjoint(self._heir):
+                self._quoted_at = number
+            elif number - self._quoted_at > _QUOTE_GAP:
+                self._heir.clear()
         if self.is_open:
             first = records[0][0] if records else None
             if not isinstance(first, Piece) or first.kind == "bare_exception":
@@ -109,6 +117,7 @@ class Assembler:
             self._heir.pop(speaker.stream, None)
             if event.launcher == "spawn" and event.exit_code == 1:
                 self._heir[speaker.stream] = Speaker(local_rank=event.local_rank, role="spawn")
+                self._quoted_at = number
         return event
 
     def _piece(self, piece: Piece, line: bytes, start: int, number: int) -> None:
@@ -209,7 +218,8 @@ class Assembler:
         self, stack: _Open, stream: tuple[object, ...], line: bytes, rest: bytes, number: int
     ) -> bool:
         text = rest.strip()
-        if stack.frames and (fields := parse_unanchored("exception", text[:120]) if text[:1].isalpha() else None):
+        is_name = text.lstrip(b"_")[:1].isalpha()
+        if stack.frames and is_name and (fields := parse_unanchored("exception", text[:120])):
             after = text[len(fields["exception"]) :]
             if not after or after.startswith(b":"):
                 self._end(stream, _exception(self._file, line, number, stack.origin.clock, fields["exception"], after))
@@ -262,6 +272,7 @@ class Assembler:
             exit = Exit(piece.origin, piece.speaker, "summary", piece.exit_code, pid=piece.pid, **fields)  # type: ignore[arg-type]
             self._out.append(exit)
             self._heir[stream] = Speaker(rank=exit.rank, role="summary")
+            self._quoted_at = piece.origin.line or 0
             del self._summary[stream]
 
     def _emit(self, stack: _Open) -> None:

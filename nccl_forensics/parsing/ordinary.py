@@ -20,7 +20,8 @@ _PYTHON_BLOCK = re.compile(rb"[ \t]{0,80}(?:(?:def|if|for|while|with) [^\r]{1,20
 _FILL = re.compile(rb"((?:\xe2\x96\x88){10}|#{10}| {10})(?:\xe2\x96\x88|#| )+")
 # When a line holds several of these words, the first in this order says most.
 _ACTIVITIES = (
-    "stopped_early", "skipped", "evaluation_failed", "gave_up", "finished", "exiting", "saved", "saving", "scored", "evaluating", "preparing",
+    "stopped_early", "skipped", "evaluation_failed", "gave_up", "finished", "exiting",
+    "saved", "saving", "scored", "evaluating", "preparing",
 )  # fmt: skip
 
 

@@ -153,7 +153,7 @@ class Folder:
             case Exit():
                 self._exit(event)
             case Stopped():
-                if (rank := self.identities.of_process(event.speaker.host, event.pid)) is not None:
+                if event.pid and (rank := self.identities.of_process(event.speaker.host, event.pid)) is not None:
                     process = self.rank(rank)
                     process.stopped = event if event.forced else process.stopped or event
             case Kill():

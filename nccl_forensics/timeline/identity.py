@@ -51,7 +51,7 @@ class Identities:
         self._by_pid: dict[int, set[int]] = defaultdict(set)
         self._lowest: dict[str, int] = {}
         self._sizes: list[int] = []
-        self._highest = -1
+        self._highest, self._lowest_seen = -1, MAX_RANKS
         self._workers: dict[object, set[int]] = defaultdict(set)
         self._task_agrees: set[bool] = set()
         self._has_node_launcher = self._has_wrappers = False
@@ -101,7 +101,7 @@ class Identities:
     ) -> None:
         if rank >= MAX_RANKS:
             raise InputError(f"{file}: names rank {rank:,}; the limit is {MAX_RANKS:,} ranks")
-        self._highest = max(self._highest, rank)
+        self._highest, self._lowest_seen = max(self._highest, rank), min(self._lowest_seen, rank)
         if host:
             self.hosts[rank] = short_host(host) or host
         if pid is not None:
@@ -227,7 +227,8 @@ class Identities:
     def of_local(self, event: Event, local_rank: int, presume: bool = False) -> int | None:
         """`presume` is for mp.spawn and Lightning, which start one node's processes and never print a global rank."""
         rank = self._from_local(self._node(event.origin.file, event.speaker), local_rank)
-        if rank is None and presume and self._one_node and local_rank < MAX_RANKS:
+        later_node = max(local_rank, 3) < self._lowest_seen <= self._highest
+        if rank is None and presume and self._one_node and not later_node and local_rank < MAX_RANKS:
             if not self.assumptions and self._highest < 0:
                 self.assumptions.append(
                     "nothing shows a second node, so the launcher's process numbers are read as ranks"
