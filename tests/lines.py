@@ -12,7 +12,17 @@ def head(rank, time="10:40:00"):
     return f"[rank{rank}]:[E304 {time}.123456789 ProcessGroupNCCL.cpp:629] "
 
 
-def timeout(rank, seq=40, op="ALLREDUCE", numel=500_000, enqueued=None, group="0(default_pg)", number=None, time="10:40:00", ms=600_000):
+def timeout(
+    rank,
+    seq=40,
+    op="ALLREDUCE",
+    numel=500_000,
+    enqueued=None,
+    group="0(default_pg)",
+    number=None,
+    time="10:40:00",
+    ms=600_000,
+):
     number = rank if number is None else number
     return (
         f"{head(rank, time)}[Rank {number}] Watchdog caught collective operation timeout: WorkNCCL(SeqNum={seq}, OpType={op}, "
@@ -36,7 +46,11 @@ def dump_signal(rank, enqueued, completed, source="rank 0"):
 def traceback(rank, error, *frames, inner=()):
     """`frames` are (line, function) in train.py, below <module>."""
     lines = ["Traceback (most recent call last):"]
-    for file, line, function in [("/work/train.py", 90, "<module>"), *(("/work/train.py", *frame) for frame in frames), *inner]:
+    for file, line, function in [
+        ("/work/train.py", 90, "<module>"),
+        *(("/work/train.py", *frame) for frame in frames),
+        *inner,
+    ]:
         lines += [f'  File "{file}", line {line}, in {function}', "    do_it()"]
     return "".join(("" if rank is None else f"[rank{rank}]: ") + f"{line}\n" for line in [*lines, error])
 
@@ -46,7 +60,11 @@ def ending(codes, host="gpu07", first_rank=0, time="10:41:02"):
     log = f"0304 {time}.100000 {900 + first_rank} torch/distributed/elastic/multiprocessing/api.py:897]"
     root = next(local for local, code in enumerate(codes) if code != -15)
     pid = 1000 + first_rank
-    text = "".join(f"W{log} Sending process {pid + local} closing signal SIGTERM\n" for local, code in enumerate(codes) if code == -15)
+    text = "".join(
+        f"W{log} Sending process {pid + local} closing signal SIGTERM\n"
+        for local, code in enumerate(codes)
+        if code == -15
+    )
     text += f"E{log} failed (exitcode: {codes[root]}) local_rank: {root} (pid: {pid + root}) of binary: python\n"
     for local in sorted(range(len(codes)), key=lambda local: local == root):
         text += "Root Cause (first observed failure):\n" * (local == root)
@@ -73,7 +91,11 @@ def coll(rank, world, count=96, host="gpu07"):
 
 
 def fingerprint(seq, op, shape=None, dtype="Float"):
-    tensors = "" if shape is None else f", TensorShape={shape}, TensorDtypes={dtype}, TensorDeviceTypes=TensorOptions(dtype=float (default))"
+    tensors = (
+        ""
+        if shape is None
+        else f", TensorShape={shape}, TensorDtypes={dtype}, TensorDeviceTypes=TensorOptions(dtype=float (default))"
+    )
     return f"CollectiveFingerPrint(SequenceNumber={seq}{'' if shape is None else ', '}OpType={op}{tensors})"
 
 

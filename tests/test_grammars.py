@@ -23,7 +23,9 @@ def samples_by_rule():
 
 
 SAMPLES = samples_by_rule()
-ANCHORED = {key: samples for key, samples in SAMPLES.items() if key[0] not in (*grammar.SEARCHED_FAMILIES, "unanchored")}
+ANCHORED = {
+    key: samples for key, samples in SAMPLES.items() if key[0] not in (*grammar.SEARCHED_FAMILIES, "unanchored")
+}
 
 
 def rules_in(line):
@@ -78,7 +80,10 @@ def test_no_terminal_repeats_without_bound():
         ("trainer-1  | (Worker pid=41, ip=10.0.0.7) ", {"host": "10.0.0.7", "pid": 41}),
         ("[pod/job-worker-1/pytorch] 2025-03-01T10:15:42.117000000Z ", {"host": "job-worker-1"}),
         ("[PG 0 (default_pg) Rank 1] ", {"group": "0", "group_desc": "default_pg", "group_rank": 1}),
-        ("[PG ID 2 PG GUID 5(mesh_tp) Rank 1] ", {"group": "5", "group_id": 2, "group_desc": "mesh_tp", "group_rank": 1}),
+        (
+            "[PG ID 2 PG GUID 5(mesh_tp) Rank 1] ",
+            {"group": "5", "group_id": 2, "group_desc": "mesh_tp", "group_rank": 1},
+        ),
         ("gpu07:41:41 [3] NCCL INFO torn[rank6]:[E ProcessGroupNCCL.cpp:563] ", {"rank": 6}),
         ("RuntimeWarning: step 3: ", {}),
     ],

@@ -25,7 +25,7 @@ from tests.simulator import FAULTS, Spec, random_spec, simulate
 from tests.simulator.damage import DAMAGE
 from tests.simulator.disguises import DISGUISES
 from tests.simulator.job import write_files
-from tests.simulator.telltales import hides_a_report, looks_like_another_job, singled_out
+from tests.simulator.telltales import hides_a_report, singled_out
 
 LONG_RUN = int(os.environ.get("PROPERTY_EXAMPLES", "0"))
 SEEDS = st.integers(0, 2**32)
@@ -70,7 +70,6 @@ def test_every_simulated_fault_ends_its_job(fault):
 @given(specs())
 def test_no_innocent_rank_is_named(spec):
     job = simulate(spec)
-    assume(not looks_like_another_job(job))
     assert set(verdict_of(job.files).culprit_ranks) <= set(job.culprits)
 
 
@@ -80,7 +79,7 @@ def test_no_innocent_rank_is_named(spec):
 def test_no_innocent_rank_is_named_from_damaged_logs(damage, spec, draw):
     job = simulate(spec)
     files = DAMAGE[damage](job, draw)
-    assume(not looks_like_another_job(job) and not hides_a_report(job, files))
+    assume(not hides_a_report(job, files))
     assert set(verdict_of(files).culprit_ranks) <= set(job.culprits)
 
 

@@ -24,7 +24,10 @@ def test_the_table_lists_every_sample_and_every_cause():
 def test_sample(name, cause, culprits, monkeypatch):
     monkeypatch.chdir(ROOT)
     report = nccl_forensics.analyze(f"sample_logs/{name}")
-    assert (report.verdict.cause, report.verdict.culprit_ranks) == (cause, [int(n) for n in re.findall(r"\d+", culprits)])
+    assert (report.verdict.cause, report.verdict.culprit_ranks) == (
+        cause,
+        [int(n) for n in re.findall(r"\d+", culprits)],
+    )
     jsonschema.validate(report.to_dict(), SCHEMA)
     assert report.verdict.evidence
     for quote in report.verdict.evidence:

@@ -274,3 +274,16 @@ def test_runs_in_different_files_of_one_folder_are_kept_apart(folder):
         }
     )
     assert [run["culprit_ranks"] for run in analyze(logs).to_dict()["attempts"]] == [[2], [3]]
+
+
+def test_of_two_ranks_the_one_in_a_scalar_all_reduce_is_only_a_suspect_until_it_says_more():
+    log = timeout(0, enqueued=40) + timeout(1, numel=1)
+    verdict = analyze_text(log + ending([-6, -6])).verdict
+    assert (verdict.cause, verdict.culprit_ranks, verdict.suspect_ranks) == ("uneven_dataset", [], [1])
+    verdict = analyze_text(log + "[rank1]: starting validation\n" + ending([-6, -6])).verdict
+    assert (verdict.cause, verdict.culprit_ranks) == ("uneven_dataset", [1])
+
+
+def test_a_local_rank_is_not_placed_by_another_launchers_summary():
+    cut = ending([-15, -11], **SECOND_NODE).partition("[1]:")[0]
+    assert analyze_text(cut + timeouts([0]) + ending([-6, -15])).verdict.culprit_ranks == []

@@ -189,7 +189,15 @@ def _break_tie(attempt: Attempt, cohorts: list[Cohort], complete: bool) -> tuple
     plain |= is_sharded(working[1]) and working[0][0].rank != 0
     swallowed = any(process.caught for process in attempt.unnamed) or "evaluation" in past[1].site.phases
     doubtful = swallowed or attempt.losses or _may_belong_to_a_step(attempt, past)
-    return working, past, complete and plain and not doubtful
+    return working, past, complete and plain and not doubtful and _has_left_the_loop(attempt, past)
+
+
+def _has_left_the_loop(attempt: Attempt, cohort: Cohort) -> bool:
+    """With no stack, a lone rank's one-element all-reduce may be the loss's, which its only peer skipped."""
+    processes, call = cohort
+    if call.is_barrier or call.frames or call.op != "ALLREDUCE" or len(processes) > 1:
+        return True
+    return bool(said(attempt, processes, "evaluating", "saving", "finished"))
 
 
 def _may_belong_to_a_step(attempt: Attempt, cohort: Cohort) -> bool:

@@ -71,7 +71,15 @@ class Stall:
         action: str = "fix_code",
         location: Location | None = None,
     ) -> Finding:
-        culprits, suspects = (self.odd, []) if self.named else ([], [] if self.undecided else self.odd)
+        # Whichever side is guilty, only the one that has left the step can have run out of batches.
+        ran_out = (
+            cause == "uneven_dataset"
+            and self.odd_call
+            and self.rest_call
+            and at_boundary(self.odd_call)
+            and in_training_step(self.rest_call)
+        )
+        culprits, suspects = (self.odd, []) if self.named else ([], self.odd if ran_out or not self.undecided else [])
         quotes = [*self.evidence, *(evidence or [])]
         return Finding(cause, weight, summary, quotes, against or [], culprits, suspects, action, location=location)
 

@@ -92,7 +92,11 @@ def call_in_words(call: Call) -> str:
 
 
 def at_number(call: Call) -> str:
-    return "" if call.seq_num is None else f" at collective #{call.seq_num}"
+    return (
+        ""
+        if call.seq_num is None or (call.is_point_to_point and not call.seq_num)
+        else f" at collective #{call.seq_num}"
+    )
 
 
 def place(call: Call) -> str:

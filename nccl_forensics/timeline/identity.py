@@ -5,7 +5,7 @@ A local, task or communicator rank counts only where some line ties it to a glob
 
 import functools
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from ..events import Communicator, Dump, Event, Exit, Fault, Identity, Notice, Speaker, Stopped, StuckWork
@@ -168,9 +168,11 @@ class Identities:
         if self.world_size > MAX_RANKS:
             raise InputError(f"the logs give {self.world_size:,} ranks; the limit is {MAX_RANKS:,}")
         self.ranks_per_node = layout.ranks_per_node
+        self._launchers = Counter(node for node, launcher in self._workers if launcher is not None)
         self._one_node = (
             not self._has_wrappers
             and len({*self.hosts.values()}) <= 1
+            and self._launchers.total() <= 1
             and {0} >= {offset for offsets in self._offsets.values() for offset in offsets}
             and self.world_size <= (layout.ranks_per_node or 8)
         )
@@ -206,7 +208,7 @@ class Identities:
         offsets = self._offsets.get(node) or ({0} if self._known_one_node else set())
         if not offsets and self._one_node and self._offsets and len({f for f, _ in self._folders.values()}) <= 1:
             offsets = {0}
-        return local_rank + next(iter(offsets)) if len(offsets) == 1 else None
+        return local_rank + next(iter(offsets)) if len(offsets) == 1 and self._launchers[node] <= 1 else None
 
     def lowest_rank_in(self, file: str) -> int:
         """By the launchers that wrote to this file."""

@@ -30,16 +30,6 @@ def singled_out(job):
     )
 
 
-def looks_like_another_job(job):
-    """Of two ranks, the guilty one is in a training step and the other in a small all-reduce, and no stack says which.
-
-    The innocent one then prints just what a rank prints that ran out of batches and went on to a barrier.
-    """
-    spec = job.spec
-    has_stacks = spec.records and spec.since("2.6")
-    return spec.world == 2 and spec.fault in ("skipped_collective", "evaluation_swallowed") and not has_stacks
-
-
 def hides_a_report(job, files):
     """A rank's own file was cut between two lines, before its timeout. That is the file of a rank that never waited."""
     for rank in job.timed_out:
