@@ -286,4 +286,5 @@ def test_of_two_ranks_the_one_in_a_scalar_all_reduce_is_only_a_suspect_until_it_
 
 def test_a_local_rank_is_not_placed_by_another_launchers_summary():
     cut = ending([-15, -11], **SECOND_NODE).partition("[1]:")[0]
-    assert analyze_text(cut + timeouts([0]) + ending([-6, -15])).verdict.culprit_ranks == []
+    verdict = analyze_text(cut + timeouts([0]) + ending([-6, -15])).verdict
+    assert (verdict.cause, verdict.culprit_ranks) == ("process_crash", [])

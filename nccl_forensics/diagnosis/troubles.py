@@ -150,6 +150,8 @@ def _is_garbled_object(error: Stack) -> bool:
 
 def _crashes(attempt: Attempt, timeout: Event | None) -> list[Trouble]:
     owners = {id(process.exit): process for process in attempt.ranks.values() if process.exit}
+    owned_signals = {fatal_signal(process.exit) for process in owners.values()}
+    anyone_waits = any(each.waits for each in attempt.processes)
     troubles = []
     forced = any(getattr(event, "forced", False) for event in attempt.events)
     for exit in attempt.exits:
@@ -157,7 +159,9 @@ def _crashes(attempt: Attempt, timeout: Event | None) -> list[Trouble]:
         process = owners.get(id(exit))
         if signal not in _CRASH_SIGNALS or (process is None and exit.launcher == "summary"):
             continue
-        if process is None and (owners or any(each.waits for each in attempt.processes)):
+        # With no rank to go by, an abort or a kill may be a waiter's, and any exit may repeat one that has a rank.
+        repeats = signal in owned_signals
+        if process is None and (repeats or (signal in (6, 9) and (owners or anyone_waits))):
             continue
         process = process or Process(local_rank=exit.local_rank, host=short_host(exit.host))
         if process.waits or process.faults or process.error or (signal == 9 and forced):

@@ -52,7 +52,7 @@ class Identities:
         self._lowest: dict[str, int] = {}
         self._sizes: list[int] = []
         self._highest, self._lowest_seen = -1, MAX_RANKS
-        self._workers: dict[object, set[int]] = defaultdict(set)
+        self._workers: dict[tuple[object, int | None], set[int]] = defaultdict(set)
         self._task_agrees: set[bool] = set()
         self._has_node_launcher = self._has_wrappers = False
         self._communicators: list[Communicator] = []
