@@ -288,3 +288,30 @@ def test_a_local_rank_is_not_placed_by_another_launchers_summary():
     cut = ending([-15, -11], **SECOND_NODE).partition("[1]:")[0]
     verdict = analyze_text(cut + timeouts([0]) + ending([-6, -15])).verdict
     assert (verdict.cause, verdict.culprit_ranks) == ("process_crash", [])
+
+
+def test_of_two_ranks_one_may_have_skipped_the_metric_that_the_other_reduces():
+    log = "[rank1]: evaluating\n" + timeout(0, enqueued=42) + timeout(1, numel=2) + ending([-6, -6])
+    assert analyze_text(log).verdict.culprit_ranks == []
+
+
+def test_a_log_that_stops_after_one_of_two_timeouts_blames_nobody():
+    log = (
+        lines.init(0, 2)
+        + lines.init(1, 2)
+        + timeout(1)
+        + lines.head(1)
+        + "[Rank 1] Some NCCL operations have failed or timed out.\n"
+    )
+    assert analyze_text(log).verdict.culprit_ranks == []
+
+
+def test_one_nodes_log_does_not_make_the_other_nodes_ranks_silent():
+    report = analyze_text(lines.init(0, 4) + lines.init(1, 4) + timeouts([0, 1]) + ending([-6, -6]))
+    assert "2-3   ?     not in these logs" in str(report)
+
+
+def test_a_short_log_with_long_lines_is_not_taken_for_a_wrapped_one():
+    log = traceback(None, "IndexError: index 10 is out of bounds for dimension 0 with size 10", (93, "evaluate"))
+    verdict = analyze_text(log + old_ending([1, -15]) + "x" * 70 + "\n" + "y" * 60 + "\n" + "z" * 60 + "\n").verdict
+    assert (verdict.cause, verdict.culprit_ranks) == ("evaluate_exception", [0])

@@ -109,6 +109,8 @@ def silent(attempt: Attempt, waiters: list[Process], links: list[Link]) -> Stall
     if len(missing) == 1 and missing[0].state in ("silent", "busy"):
         (process,) = missing
         whole_job = attempt.world_size_known or bool(attempt.exits) or (process.rank == 0 and len(waiters) >= 3)
+        # Nodes have even numbers of GPUs, so an odd count across nodes means that the last rank was never seen.
+        whole_job &= attempt.world_size_known or not (attempt.world_size % 2 and _spans_nodes(attempt))
         samples_only = all(p.wait.event is p.sample for p in waiters)
         outside = process.sample is None or site_of(process.sample.frames).phase not in (None, "forward")
         stall.named = whole_job and _a_group_lacks_a_member(attempt, waiters) and (outside or len(waiters) > 1)
@@ -125,6 +127,10 @@ def silent(attempt: Attempt, waiters: list[Process], links: list[Link]) -> Stall
     return stall
 
 
+def _spans_nodes(attempt: Attempt) -> bool:
+    return any(process.local_rank not in (None, rank) for rank, process in attempt.ranks.items())
+
+
 def _may_have_waited_unheard(attempt: Attempt, process: Process, waiters: list[Process]) -> bool:
     if process.sample or process.state == "busy":
         return False
@@ -135,9 +141,13 @@ def _may_have_waited_unheard(attempt: Attempt, process: Process, waiters: list[P
         return (len(waiters) == 1 and not process.stopped) or not all(
             (echo.peer or "").startswith(("127.", "::1")) for echo in lost
         )
+    if len(waiters) == 1 and isinstance(waiters[0].wait.event, StuckWork) and not attempt.exits:
+        return True  # the log may stop between the two ranks' timeouts
     if fatal_signal(process.exit) == 6:
         return True  # an abort is how a waiter ends
-    if process.stopped and any(isinstance(waiter.alive, DumpSignal) for waiter in waiters):
+    if (process.stopped or fatal_signal(process.exit) == 15) and any(
+        isinstance(waiter.alive, DumpSignal) for waiter in waiters
+    ):
         return True  # a live rank answers the dump signal wherever it stands, so its output is lost
     # Old watchdogs look so seldom that torchrun can kill a waiter before its own has looked.
     reports = (waiter.wait.event for waiter in waiters)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from ..timeline import Attempt, Call, Group, Process, site_of
-from .findings import cite
+from .findings import cite, precedes
 from .stall import Stall, at_boundary, cite_call, in_training_step, is_sharded, said, starts_new_pass
 from .wording import who
 
@@ -193,11 +193,15 @@ def _break_tie(attempt: Attempt, cohorts: list[Cohort], complete: bool) -> tuple
 
 
 def _has_left_the_loop(attempt: Attempt, cohort: Cohort) -> bool:
-    """With no stack, a lone rank's one-element all-reduce may be the loss's, which its only peer skipped."""
+    """A lone rank's small all-reduce may be of the loss or of a metric, which its only peer skipped."""
     processes, call = cohort
-    if call.is_barrier or call.frames or call.op != "ALLREDUCE" or len(processes) > 1:
+    if call.is_barrier or call.op != "ALLREDUCE" or len(processes) > 1:
         return True
-    return bool(said(attempt, processes, "evaluating", "saving", "finished"))
+    if call.numel not in (None, 1):
+        return False
+    evaluating = said(attempt, processes, "evaluating")
+    before_evaluation = evaluating is not None and precedes(call.event, evaluating)
+    return bool(call.frames or before_evaluation or said(attempt, processes, "saving", "finished"))
 
 
 def _may_belong_to_a_step(attempt: Attempt, cohort: Cohort) -> bool:

@@ -38,7 +38,8 @@ def _unwrap(data: bytes) -> tuple[bytes, list[int] | None]:
     lengths = sorted(map(len, lines), reverse=True)
     # The third longest, because a title or a sentence around the log may be wider than the wrap.
     width = lengths[min(2, len(lengths) - 1)]
-    if not 40 <= width <= _WIDEST_TERMINAL:
+    wider_log_line = any(len(line) > width and _LINE_START.match(line) for line in lines)
+    if wider_log_line or not 40 <= width <= _WIDEST_TERMINAL:
         return data, None
     # A terminal cuts at the margin even inside a word. A mail client breaks at the last space that fits.
     mid_word = lengths.count(width) > sum(width - 8 <= length < width - 1 for length in lengths)

@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from ..events import DumpSignal, Echo, Event, Exit, Fault, Stack, Stopped, StuckWork
+from ..events import Communicator, DumpSignal, Echo, Event, Exit, Fault, Stack, Stopped, StuckWork
 from .attempts import Segment
 from .folding import UNKNOWN_GROUP, Folder
 from .model import DEFAULT_GROUP, Attempt, Call, Group, Process
@@ -222,11 +222,25 @@ def _would_be_heard(folder: Folder, segments: list[Segment]) -> set[int]:
                 heard.add(identities.file_ranks[file])
         elif file in reporters and any(_follows_reports(event, last_report[file]) for event in segment.events):
             ranks = reporters[file]
-            if len(reporters) == 1 and logs_of_kind[re.sub(r"\d+", "", file)] == 1:
+            only_log = len(reporters) == 1 and logs_of_kind[re.sub(r"\d+", "", file)] == 1
+            if only_log and not _is_one_nodes_share(attempt, segment):
                 heard.update(range(attempt.world_size))
             elif span > 1:
                 heard.update(range(min(ranks) // span * span, min(attempt.world_size, (max(ranks) // span + 1) * span)))
     return heard
+
+
+def _is_one_nodes_share(attempt: Attempt, segment: Segment) -> bool:
+    """Whether ranks that certainly printed something printed it elsewhere."""
+    started = {
+        event.comm_rank
+        for event in segment.events
+        if isinstance(event, Communicator) and event.nranks == attempt.world_size
+    }
+    if 1 < len(started) < attempt.world_size:
+        return True
+    speakers = {event.speaker.rank for event in segment.events}
+    return any(process.has_dump and process.waits and rank not in speakers for rank, process in attempt.ranks.items())
 
 
 def _follows_reports(event: Event, last_report: int) -> bool:
