@@ -315,3 +315,12 @@ def test_a_short_log_with_long_lines_is_not_taken_for_a_wrapped_one():
     log = traceback(None, "IndexError: index 10 is out of bounds for dimension 0 with size 10", (93, "evaluate"))
     verdict = analyze_text(log + old_ending([1, -15]) + "x" * 70 + "\n" + "y" * 60 + "\n" + "z" * 60 + "\n").verdict
     assert (verdict.cause, verdict.culprit_ranks) == ("evaluate_exception", [0])
+
+
+def test_a_silent_file_blames_nobody_when_others_stop_in_mid_report(folder):
+    going_down = lines.head(0) + "[Rank 0] Some NCCL operations have failed or timed out.\n"
+    logs = folder(
+        {"rank0.log": timeout(0) + going_down, "rank1.log": timeout(1), "rank2.log": "", "rank3.log": timeout(3)}
+    )
+    verdict = analyze(logs, world_size=4).verdict
+    assert (verdict.culprit_ranks, verdict.suspect_ranks) == ([], [2])

@@ -143,6 +143,9 @@ def _may_have_waited_unheard(attempt: Attempt, process: Process, waiters: list[P
         )
     if len(waiters) == 1 and isinstance(waiters[0].wait.event, StuckWork) and not attempt.exits:
         return True  # the log may stop between the two ranks' timeouts
+    own_files = len({waiter.wait.event.origin.file for waiter in waiters}) == len(waiters) > 1
+    if own_files and len({waiter.echo("going_down") is None for waiter in waiters}) > 1 and not process.exit:
+        return True  # some files stop in mid-report, so this one may stop before its report
     if fatal_signal(process.exit) == 6:
         return True  # an abort is how a waiter ends
     if (process.stopped or fatal_signal(process.exit) == 15) and any(
