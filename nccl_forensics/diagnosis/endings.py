@@ -142,6 +142,19 @@ def _completion(attempt: Attempt) -> Event | None:
     return attempt.notices.get("training_ended") or next(finished, None) or attempt.closed_communicators or clean_exit
 
 
+def _frozen_step(attempt: Attempt, done: Event | None) -> Progress | None:
+    """A file's last line, if it shows a loop that had not finished."""
+    last = (line for line in attempt.progress if line.ends_file and line.total and (line.step or 0) < line.total)
+    line = next((line for line in last if not done or precedes(done, line)), None)
+    if line is None:
+        return None
+    if line.activity:
+        return line if line.is_bar else None
+    # A trainer that stops early draws its bar once more.
+    redrawn = isinstance(done, Notice) and (line.origin.line or 0) - (done.origin.line or 0) <= 2
+    return None if redrawn else line
+
+
 def quiet_ending(attempt: Attempt) -> Finding:
     if moving := next((p.sample for p in attempt.processes if p.sample and p.sample.moved), None):
         evidence = [cite(moving, "its stack changed between samples")]
@@ -154,12 +167,7 @@ def quiet_ending(attempt: Attempt) -> Finding:
             "undetermined", LOW, "the program gave up, for a reason of its own", evidence, action="collect_more"
         )
     done = _completion(attempt)
-    last = [line for line in attempt.progress if line.ends_file and line.total and (line.step or 0) < line.total]
-    frozen = next((line for line in last if not done or precedes(done, line)), None)
-    # A trainer that stops early draws its bar once more.
-    redrawn = frozen and isinstance(done, Notice) and (frozen.origin.line or 0) - (done.origin.line or 0) <= 2
-    redrawn = redrawn and frozen and not frozen.activity
-    frozen = frozen if frozen and (frozen.is_bar or not frozen.activity) and not redrawn else None
+    frozen = _frozen_step(attempt, done)
     sample = next((process.sample for process in attempt.processes if process.sample), None)
     if stop := frozen or sample:
         where = f"at step {frozen.step:,} of {frozen.total:,}" if frozen else "with no rank in a collective"

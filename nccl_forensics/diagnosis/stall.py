@@ -50,7 +50,7 @@ class Stall:
     chain: list[Link] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     undecided: bool = False
-    """Nothing favours either side, so `odd` are not even suspects."""
+    """Nothing favours either side, so `odd` are suspects only for a cause that fits no other side."""
 
     @property
     def subject(self) -> str:
