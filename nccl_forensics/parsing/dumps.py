@@ -19,7 +19,8 @@ class _DataOnly(pickle.Unpickler):
 
 
 def load_pickle(data: bytes) -> Any:
-    return _DataOnly(io.BytesIO(data)).load()
+    # From a stream that cannot peek, the unpickler reads each opcode with a call of its own, four times slower.
+    return _DataOnly(io.BufferedReader(io.BytesIO(data), 2**16)).load()
 
 
 def read_dump(file: str, document: Any, every_entry: bool = False) -> Dump:
