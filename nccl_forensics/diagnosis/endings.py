@@ -62,7 +62,7 @@ def _unannounced_signal(attempt: Attempt) -> tuple[Event | None, int | None]:
             return process.sample, 2
     first = attempt.exits[0] if attempt.exits else None
     if first and fatal_signal(first) in (1, 2, 15):
-        own_doing = any(isinstance(event, Stopped) and event.pid == first.pid for event in attempt.events)
+        own_doing = any(event.pid == first.pid for event in attempt.events.only(Stopped))
         return (None, None) if own_doing else (first, fatal_signal(first))
     return None, None
 
@@ -102,7 +102,7 @@ def _quiet_before(attempt: Attempt, kill: Event) -> tuple[Progress, int] | None:
 
 def unexplained_exit(attempt: Attempt) -> Finding | None:
     failed = [exit for exit in attempt.exits if exit.exit_code != 0]
-    others: list[Event] = [event for event in attempt.events if isinstance(event, (Stopped, Kill))]
+    others = attempt.events.only(Stopped, Kill)
     others += [echo for process in attempt.processes for echo in process.echoes]
     if not failed and not others:
         return None

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ..events import Event, Fault, Identity, Stack
+from ..events import Event, Fault, Identity, Stack, Stopped
 from ..timeline import Attempt, Process, fatal_signal, short_host, signal_name, signal_number, site_of
 from .faults import JOINING, MACHINE, MEANINGS, OWN, Meaning, meaning_of
 from .findings import precedes
@@ -153,7 +153,7 @@ def _crashes(attempt: Attempt, timeout: Event | None) -> list[Trouble]:
     owned_signals = {fatal_signal(process.exit) for process in owners.values()}
     anyone_waits = any(each.waits for each in attempt.processes)
     troubles = []
-    forced = any(getattr(event, "forced", False) for event in attempt.events)
+    forced = any(event.forced for event in attempt.events.only(Stopped))
     for exit in attempt.exits:
         signal = fatal_signal(exit)
         process = owners.get(id(exit))
@@ -204,7 +204,7 @@ def _failed_starts(attempt: Attempt) -> list[Trouble]:
             what = f"got an NCCL error {'in mid-run' if running else 'before training began'}"
             if not any(each.echo("closed", "size_differs") for each in attempt.processes):
                 troubles.append(Trouble(error, process, Meaning(cause, JOINING + 1, what, action, False, False)))
-    members = [event for event in attempt.events if isinstance(event, Identity) and event.kind.startswith("lightning_")]
+    members = [event for event in attempt.events.only(Identity) if event.kind.startswith("lightning_")]
     registered = (
         formed or "training_ended" in attempt.notices or any(event.kind == "lightning_registered" for event in members)
     )

@@ -27,10 +27,12 @@ from .kinds import (
     StuckWork,
     WorkStatus,
 )
-from .origin import NOBODY, Origin, Speaker, from_clock, to_clock
+from .origin import NOBODY, STREAM, Origin, Speaker, from_clock, to_clock
+from .selecting import EventList
 
 __all__ = [
-    "NOBODY", "Absentees", "Communicator", "Desync", "Dump", "DumpSignal", "DumpedGroup", "Echo", "Entry", "Event",
-    "Exit", "Fault", "Fingerprint", "Frame", "Identity", "Issued", "Kill", "Launches", "NcclCall", "Notice", "Origin",
-    "Piece", "Progress", "Speaker", "Stack", "Stopped", "StuckWork", "WorkStatus", "from_clock", "to_clock",
+    "NOBODY", "STREAM", "Absentees", "Communicator", "Desync", "Dump", "DumpSignal", "DumpedGroup", "Echo", "Entry",
+    "Event", "EventList", "Exit", "Fault", "Fingerprint", "Frame", "Identity", "Issued", "Kill", "Launches", "NcclCall",
+    "Notice", "Origin", "Piece", "Progress", "Speaker", "Stack", "Stopped", "StuckWork", "WorkStatus", "from_clock",
+    "to_clock",
 ]  # fmt: skip

@@ -1,7 +1,8 @@
 """The events. A grammar terminal fills the field of the same name, and its annotation gives the type."""
 
-from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
+
+from msgspec import Struct
 
 from .origin import Origin, Speaker
 
@@ -13,15 +14,15 @@ class Frame(NamedTuple):
     source: str = ""
 
 
-@dataclass(frozen=True, slots=True)
-class Event:
+class Event(Struct, frozen=True, gc=False):
+    """A Struct, because a large job makes millions, and a frozen dataclass takes ten times as long to fill."""
+
     origin: Origin
     speaker: Speaker
     is_failure: ClassVar[bool] = False
 
 
-@dataclass(frozen=True, slots=True)
-class StuckWork(Event):
+class StuckWork(Event, frozen=True):
     """A work item that timed out, or that an NCCL error ended."""
 
     op: str
@@ -34,8 +35,7 @@ class StuckWork(Event):
     is_failure = True
 
 
-@dataclass(frozen=True, slots=True)
-class WorkStatus(Event):
+class WorkStatus(Event, frozen=True):
     seq_num: int
     last_enqueued: int
     last_completed: int
@@ -43,8 +43,7 @@ class WorkStatus(Event):
     is_failure = True
 
 
-@dataclass(frozen=True, slots=True)
-class DumpSignal(Event):
+class DumpSignal(Event, frozen=True):
     """The counters are always the default group's, whichever group hung."""
 
     last_enqueued: int | None = None
@@ -55,8 +54,7 @@ class DumpSignal(Event):
     is_failure = True
 
 
-@dataclass(frozen=True, slots=True)
-class Desync(Event):
+class Desync(Event, frozen=True):
     """One row of a desync report. The ranks are group ranks."""
 
     ranks: tuple[int, ...]
@@ -65,8 +63,7 @@ class Desync(Event):
     is_failure = True
 
 
-@dataclass(frozen=True, slots=True)
-class Fingerprint(Event):
+class Fingerprint(Event, frozen=True):
     """A collective as TORCH_DISTRIBUTED_DEBUG=DETAIL describes it: the speaker's, or in a mismatch its peer's."""
 
     op: str
@@ -79,8 +76,7 @@ class Fingerprint(Event):
     is_failure = True
 
 
-@dataclass(frozen=True, slots=True)
-class Issued(Event):
+class Issued(Event, frozen=True):
     """DETAIL's line for a collective that is about to run."""
 
     op: str
@@ -89,8 +85,7 @@ class Issued(Event):
     dtype: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Absentees(Event):
+class Absentees(Event, frozen=True):
     """Group ranks that a monitored barrier waited for in vain."""
 
     ranks: tuple[int, ...]
@@ -98,8 +93,7 @@ class Absentees(Event):
     is_failure = True
 
 
-@dataclass(frozen=True, slots=True)
-class Echo(Event):
+class Echo(Event, frozen=True):
     """A rank's report that it lost a peer, or gave up waiting. The speaker is a victim."""
 
     kind: str
@@ -110,8 +104,7 @@ class Echo(Event):
     is_failure = True
 
 
-@dataclass(frozen=True, slots=True)
-class Fault(Event):
+class Fault(Event, frozen=True):
     """An error that can be a cause in its own right."""
 
     kind: str
@@ -127,8 +120,7 @@ class Fault(Event):
     is_failure = True
 
 
-@dataclass(frozen=True, slots=True)
-class Notice(Event):
+class Notice(Event, frozen=True):
     """A line that is no failure but bears on one."""
 
     kind: str
@@ -136,8 +128,7 @@ class Notice(Event):
     peer: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Identity(Event):
+class Identity(Event, frozen=True):
     """A line that ties ranks, processes and hosts together, or gives the size of the job."""
 
     kind: str
@@ -152,8 +143,7 @@ class Identity(Event):
     """DeepSpeed's table, as printed: "'gpu07': [0, 1], 'gpu08': [2, 3]"."""
 
 
-@dataclass(frozen=True, slots=True)
-class Communicator(Event):
+class Communicator(Event, frozen=True):
     comm: str
     comm_rank: int
     nranks: int
@@ -164,8 +154,7 @@ class Communicator(Event):
     comm_id: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class NcclCall(Event):
+class NcclCall(Event, frozen=True):
     """A COLL line: the CPU made this call. Without `nranks` the line was torn."""
 
     op: str
@@ -177,8 +166,7 @@ class NcclCall(Event):
     """This call and those before it that were counted but not kept."""
 
 
-@dataclass(frozen=True, slots=True)
-class Launches(Event):
+class Launches(Event, frozen=True):
     """One row of an `ncclras` report: how far some ranks of a communicator have got."""
 
     count: int = 0
@@ -188,8 +176,7 @@ class Launches(Event):
     host: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Exit(Event):
+class Exit(Event, frozen=True):
     """A launcher's word on how a process ended. A negative code is a signal."""
 
     launcher: str
@@ -204,8 +191,7 @@ class Exit(Event):
     is_failure = True
 
 
-@dataclass(frozen=True, slots=True)
-class Stopped(Event):
+class Stopped(Event, frozen=True):
     """The launcher signalled this worker, so it was still alive."""
 
     pid: int | None = None
@@ -213,8 +199,7 @@ class Stopped(Event):
     is_failure = True
 
 
-@dataclass(frozen=True, slots=True)
-class Kill(Event):
+class Kill(Event, frozen=True):
     """The job was told to end from outside."""
 
     kind: str
@@ -222,8 +207,7 @@ class Kill(Event):
     is_failure = True
 
 
-@dataclass(frozen=True, slots=True)
-class Stack(Event):
+class Stack(Event, frozen=True):
     """Python frames, outermost first.
 
     `kind` is "exception", "collective" (the call that timed out), "sample" (a live process) or "crash".
@@ -242,8 +226,7 @@ class Stack(Event):
     is_failure = True
 
 
-@dataclass(frozen=True, slots=True)
-class Progress(Event):
+class Progress(Event, frozen=True):
     """What a line of ordinary output says the program was doing."""
 
     step: int | None = None
@@ -282,8 +265,7 @@ class DumpedGroup(NamedTuple):
     last_completed: int | None
 
 
-@dataclass(frozen=True, slots=True)
-class Dump(Event):
+class Dump(Event, frozen=True):
     """One rank's flight recorder: its groups, and the newest entries, oldest first."""
 
     groups: tuple[DumpedGroup, ...]
@@ -291,8 +273,7 @@ class Dump(Event):
     omitted: int = 0
 
 
-@dataclass(frozen=True, slots=True)
-class Piece(Event):
+class Piece(Event, frozen=True):
     """One line of a multi-line record. The assembler joins these, and none leaves the parsing stage."""
 
     kind: str

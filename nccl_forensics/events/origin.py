@@ -3,11 +3,17 @@
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
+from msgspec import Struct
+
 # c10d prints no year, so clocks count seconds from the start of a year. It is a leap year so that every date fits.
 CLOCK_ZERO = datetime(2000, 1, 1)
 
 
-class Origin(NamedTuple):
+STREAM = slice(0, 7)
+"""The fields of a speaker that tell one process's lines from another's in a shared file."""
+
+
+class Origin(Struct, frozen=True, gc=False):
     file: str
     line: int | None
     """Counts newlines from 1. None for a flight-recorder dump."""
@@ -40,7 +46,6 @@ class Speaker(NamedTuple):
 
     @property
     def stream(self) -> tuple[object, ...]:
-        """What tells one process's lines from another's in a shared file."""
         return self[:7]
 
 

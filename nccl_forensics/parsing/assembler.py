@@ -2,7 +2,9 @@
 
 import functools
 import re
-from dataclasses import dataclass, field, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ..events import NOBODY, Desync, Echo, Event, Exit, Fault, Frame, Origin, Piece, Speaker, Stack, StuckWork
 from .lines import Record
@@ -20,8 +22,7 @@ _CONTINUATION_LINES = 4
 _UNDERLINE = re.compile(rb"[\^~ ]*")
 
 
-@dataclass(slots=True)
-class _Open:
+class _Open(Struct):
     """A stack that is still being read. `kind` is the Stack's, and `style` says whose layout it has."""
 
     kind: str
@@ -30,7 +31,7 @@ class _Open:
     speaker: Speaker
     prefix: bytes
     last_line: int
-    frames: list[Frame] = field(default_factory=list)
+    frames: list[Frame] = []
     taken: tuple[Frame, ...] = ()
     whole: bool = True
     wanted: bool = True
@@ -75,13 +76,20 @@ class Assembler:
                 self._heir.clear()
         if self.is_open:
             first = records[0][0] if records else None
-            if not isinstance(first, Piece) or first.kind == "bare_exception":
+            if type(first) is not Piece or first.kind == "bare_exception":
                 claimed = self._continue(line, number, bool(records))
         for event, start in records:
-            if not isinstance(event, Piece):
-                out.append(self._attribute(event, number))
-            elif not claimed or event.kind != "bare_exception":
-                self._piece(event, line, start, number)
+            if type(event) is Piece:
+                if not claimed or event.kind != "bare_exception":
+                    self._piece(event, line, start, number)
+                continue
+            if event.speaker.rank is None and event.speaker.pid is None:
+                event = self._attribute(event, number)
+            out.append(event)
+            if type(event) is StuckWork or (type(event) is Echo and event.kind == "nccl_error"):
+                self._continued = event
+            elif type(event) is Exit:
+                self._expect_quote(event, number)
         if self.is_open and number % 32 == 0:
             self._close_stale(number)
         return out if records or claimed or out else None
@@ -100,25 +108,22 @@ class Assembler:
 
     def _attribute(self, event: Event, number: int) -> Event:
         """Only the first line of a C++ message has a prefix, and a launcher's quotes have none."""
-        speaker = event.speaker
-        if speaker.rank is None and speaker.pid is None:
-            last = self._continued
-            reach = 3 * _CONTINUATION_LINES if isinstance(event, Desync) else _CONTINUATION_LINES
-            if last and isinstance(event, (Fault, Echo, Desync)) and number - (last.origin.line or 0) <= reach:
-                if speaker.group_rank is None and speaker[1:6] == last.speaker[1:6]:
-                    event = replace(event, speaker=last.speaker)
-            elif self._heir and _FROM_A_LIVE_PROCESS.search(event.origin.text):
-                self._heir.pop(speaker.stream, None)  # the quote is over, and another node's workers write on
-            elif self._heir and (heir := self._heir.get(speaker.stream)) and not isinstance(event, Exit):
-                event = replace(event, speaker=overlay(speaker, heir))
-        if isinstance(event, StuckWork) or (isinstance(event, Echo) and event.kind == "nccl_error"):
-            self._continued = event
-        elif isinstance(event, Exit):
-            self._heir.pop(speaker.stream, None)
-            if event.launcher == "spawn" and event.exit_code == 1:
-                self._heir[speaker.stream] = Speaker(local_rank=event.local_rank, role="spawn")
-                self._quoted_at = number
+        speaker, last = event.speaker, self._continued
+        reach = 3 * _CONTINUATION_LINES if isinstance(event, Desync) else _CONTINUATION_LINES
+        if last and isinstance(event, (Fault, Echo, Desync)) and number - (last.origin.line or 0) <= reach:
+            if speaker.group_rank is None and speaker[1:6] == last.speaker[1:6]:
+                return replace(event, speaker=last.speaker)
+        elif self._heir and _FROM_A_LIVE_PROCESS.search(event.origin.text):
+            self._heir.pop(speaker.stream, None)  # the quote is over, and another node's workers write on
+        elif self._heir and (heir := self._heir.get(speaker.stream)) and not isinstance(event, Exit):
+            return replace(event, speaker=overlay(speaker, heir))
         return event
+
+    def _expect_quote(self, exit: Exit, number: int) -> None:
+        self._heir.pop(exit.speaker.stream, None)
+        if exit.launcher == "spawn" and exit.exit_code == 1:
+            self._heir[exit.speaker.stream] = Speaker(local_rank=exit.local_rank, role="spawn")
+            self._quoted_at = number
 
     def _piece(self, piece: Piece, line: bytes, start: int, number: int) -> None:
         stream, kind = piece.speaker.stream, piece.kind
@@ -169,10 +174,11 @@ class Assembler:
             prefix = prefix[prefix.rfind(b"[rank") :] if piece.speaker.rank is not None else b""
         speaker = overlay(piece.speaker, self._heir[stream]) if stream in self._heir else piece.speaker
         stack = _Open(kind, style, piece.origin, speaker, prefix.rstrip(), number)
-        stack.wanted = not self._follows(stream, "survivable", number, 2)
-        stack.chained = self._follows(stream, "chained", number, 4 + 4 * len(self._open))
-        if kind == "exception":
-            self._pending.pop(stream, None)
+        if stream in self._pending:
+            stack.wanted = not self._follows(stream, "survivable", number, 2)
+            stack.chained = self._follows(stream, "chained", number, 4 + 4 * len(self._open))
+            if kind == "exception":
+                del self._pending[stream]
         stacks = self._open.setdefault(stream, [])
         if stacks and style == stacks[-1].style == "traceback" and piece.speaker.rank is None:
             # Processes without prefixes interleave. The newest traceback gets the lines until its exception.
@@ -189,20 +195,9 @@ class Assembler:
 
     def _continue(self, line: bytes, number: int, has_records: bool) -> bool:
         """Offer a line to the open record of its stream."""
-        shape = line[:256].translate(DIGITS)
-        prefix = None
-        for each in self._prefixes:
-            if shape.startswith(each) and (prefix is None or len(each) > len(prefix)):
-                prefix = each
-        if prefix is not None:
-            stream = read_lead(line[: len(prefix) + 1], self._budget)[0].speaker.stream if prefix else NOBODY.stream
-            rest = line[len(prefix) :]
-        if prefix is None or stream not in self._open:
-            # A header glued to other output has a prefix that its frames lack.
-            lead, _ = read_lead(line[:100], self._budget)
-            stream, rest = lead.speaker.stream, line[lead.end :]
-            if stream not in self._open:
-                return False
+        if not (found := self._stream_of(line)):
+            return False
+        stream, rest = found
         stack = self._open[stream][-1]
         if stack.style == "traceback":
             stack.wants_source &= not has_records
@@ -213,6 +208,22 @@ class Assembler:
         if stack.frames or number - stack.last_line > _CONTINUATION_LINES:
             self._end(stream)
         return False
+
+    def _stream_of(self, line: bytes) -> tuple[tuple[object, ...], bytes] | None:
+        """The open stream that this line belongs to, and the line without its prefixes."""
+        if len(self._open) == 1:
+            ((stream, stacks),) = self._open.items()
+            if stacks[-1].prefix and line.startswith(stacks[-1].prefix + b" "):
+                return stream, line[len(stacks[-1].prefix) :]
+        shape = line[:256].translate(DIGITS)
+        prefix = max(filter(shape.startswith, self._prefixes), key=len, default=None)
+        if prefix is not None:
+            stream = read_lead(line[: len(prefix) + 1], self._budget)[0].speaker.stream if prefix else NOBODY.stream
+            if stream in self._open:
+                return stream, line[len(prefix) :]
+        # A header glued to other output has a prefix that its frames lack.
+        lead, _ = read_lead(line[:100], self._budget)
+        return (lead.speaker.stream, line[lead.end :]) if lead.speaker.stream in self._open else None
 
     def _continue_traceback(
         self, stack: _Open, stream: tuple[object, ...], line: bytes, rest: bytes, number: int

@@ -3,7 +3,8 @@
 import io
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from ..events import NcclCall
 from .lines import LineReader, Record

@@ -3,22 +3,24 @@
 import itertools
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
-from ..events import Echo, Event, Fault, Issued, Kill, NcclCall, Notice, Progress, Stack
+from msgspec.structs import replace
+
+from ..events import Echo, Event, EventList, Fault, Issued, Kill, NcclCall, Notice, Progress, Stack
 from ..reading import Block, Input, InputError, Skipped, Source, open_input, read_blocks
 from .dense import TAIL
 from .documents import read_document
 from .scanner import Scanner
 
 _REPEATS_KEPT = 400
-_CAN_REPEAT = (Fault, Echo, Notice, Stack, Kill, Progress, NcclCall, Issued)
+_CAN_REPEAT = {Fault, Echo, Notice, Stack, Kill, Progress, NcclCall, Issued}
 
 
 @dataclass
 class Digest:
     file: str
-    events: list[Event] = field(default_factory=list)
+    events: EventList = field(default_factory=EventList)
     """In file order."""
     omitted: int = 0
     """Events that were counted and not kept."""
@@ -39,11 +41,15 @@ class Digest:
 def digest_input(item: Input) -> list[Digest]:
     digests = []
     for digest, events in _read(item, everything=False):
-        keeper = _Keeper()
-        for event in events:
-            keeper.add(event)
-        digest.events = keeper.kept()
-        digest.omitted += keeper.omitted
+        kept = list(itertools.islice(events, _REPEATS_KEPT))
+        # Most of a large job's files are too short for anything in them to be dropped.
+        if len(kept) == _REPEATS_KEPT or not {NcclCall, Issued}.isdisjoint(map(type, kept)):
+            keeper = _Keeper()
+            for event in itertools.chain(kept, events):
+                keeper.add(event)
+            kept = keeper.kept()
+            digest.omitted += keeper.omitted
+        digest.events = EventList(sorted(kept, key=lambda event: event.origin.line or 0))
         digests.append(digest)
     return digests
 
@@ -90,7 +96,7 @@ def _events(source: Source, digest: Digest, everything: bool) -> Iterator[Event]
         yield from scanner.scan(itertools.chain([first], blocks))
         digest.not_understood, digest.not_understood_lines = scanner.not_understood, scanner.not_understood_lines
         digest.code = scanner.look_back.code
-        digest.has_gaps, digest.omitted = scanner.has_gaps, scanner.repeats
+        digest.has_gaps, digest.omitted = scanner.has_gaps, scanner.repeats.count
         if scanner.budget.refused:
             digest.cut_short = f"too many different lines; {scanner.budget.refused:,} messages were not parsed"
 
@@ -123,13 +129,13 @@ class _Keeper:
 
     def add(self, event: Event) -> None:
         key: object
-        if not isinstance(event, _CAN_REPEAT):
+        if type(event) not in _CAN_REPEAT:
             self._events.append(event)
-        elif isinstance(event, NcclCall):
+        elif type(event) is NcclCall:
             key = event.speaker.host, event.speaker.pid, event.comm, event.op in ("Send", "Recv")
             self.omitted += event.stands_for - 1
             self._add_to_tail(key, event, TAIL)
-        elif isinstance(event, Issued):
+        elif type(event) is Issued:
             self._add_to_tail((Issued, event.speaker), event, _REPEATS_KEPT // 8)
         else:
             key = getattr(event, "kind", None), event.speaker, getattr(event, "group_rank", None)
@@ -153,5 +159,4 @@ class _Keeper:
             key, dropped = self._dropped_calls.popitem()
             if isinstance(oldest := self._tails[key][0], NcclCall):
                 self._tails[key][0] = replace(oldest, stands_for=oldest.stands_for + dropped)
-        events = [*self._events, *itertools.chain.from_iterable(self._tails.values())]
-        return sorted(events, key=lambda event: event.origin.line or 0)
+        return [*self._events, *itertools.chain.from_iterable(self._tails.values())]

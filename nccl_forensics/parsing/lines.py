@@ -1,66 +1,48 @@
 """One line to its events. A line can hold several records, each with its own prefixes."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-
-from ..events import NOBODY, Event, Origin, Speaker
-from .mapping import NO_EVENT, Builder, builder
+from ..events import NOBODY, Event, Origin
+from .mapping import NO_EVENT, builder
 from .prefixes import LONG_LEAD, Layout, layout_of, overlay, read_clock, read_lead
+from .repeats import Repeats, repeat_test
 from .shapes import HEX, Budget, Plan, ShapeMemo, cutter, messages
 
 _QUOTE_BYTES = 480
 _MAX_RECORDS = 2000
 _LONGEST_MEMOISED = 2048
-_REPEATED = ("timeout", "status")
-_REPEAT_REACH = 2000
 _MUST_PARSE = {"watchdog", "mismatch"}
-_new = tuple.__new__  # a NamedTuple's own constructor costs twice as much
 
 Record = tuple[Event, int]
 """An event, and where in the line its message starts."""
 
 
-@dataclass(slots=True)
 class _Step:
     """How to read one record from any line of one shape. Its prefixes lie between `floor` and `start`."""
 
-    floor: int
-    start: int
-    focus: int
-    quote: slice
-    anchor: bytes
-    anchor_span: slice
-    layout: Layout | None
-    cut: Callable[[bytes], tuple[bytes, ...]]
-    build: Builder
-    repeated_rule: str | None
+    __slots__ = (
+        "anchor", "anchor_span", "build", "cut", "first_layout", "floor", "focus", "is_bare", "is_repeat", "layout",
+        "quote", "start",
+    )  # fmt: skip
 
-
-def _step(plan: Plan, floor: int, start: int, anchor: bytes, at: int, layout: Layout | None) -> _Step:
-    first = 0 if start < _QUOTE_BYTES // 2 else start - _QUOTE_BYTES // 3
-    return _Step(
-        floor=floor,
-        start=start,
-        focus=start + plan.focus - first,
-        quote=slice(first, first + _QUOTE_BYTES),
-        anchor=anchor,
-        anchor_span=slice(at, at + len(anchor)),
-        layout=layout,
-        cut=cutter([(start + left, start + right) for left, right in plan.spans]),
-        build=builder(plan.rule, plan.names),
-        repeated_rule=plan.rule if plan.rule in _REPEATED else None,
-    )
+    def __init__(self, plan: Plan, floor: int, start: int, anchor: bytes, at: int, layout: Layout | None) -> None:
+        first = 0 if start < _QUOTE_BYTES // 2 else start - _QUOTE_BYTES // 3
+        self.floor, self.start, self.layout = floor, start, layout
+        self.first_layout = None if floor else layout
+        self.is_bare = bool(layout and not (layout.spans or layout.time or layout.starts_record))
+        self.focus, self.quote = start + plan.focus - first, slice(first, first + _QUOTE_BYTES)
+        self.anchor, self.anchor_span = anchor, slice(at, at + len(anchor))
+        self.cut = cutter([(start + left, start + right) for left, right in plan.spans])
+        self.build = builder(plan.rule, plan.names)
+        self.is_repeat = repeat_test(plan.rule, layout) if layout and not floor else None
 
 
 _lines: ShapeMemo[list[_Step]] = ShapeMemo()
 
 
 class LineReader:
-    """With `drop_repeats`, a timeout or status that its rank has only just printed is counted and not built."""
+    """A line that `repeats` finds to be one gives no event."""
 
-    def __init__(self, file: str, budget: Budget, reuse_shapes: bool = True, drop_repeats: bool = False) -> None:
-        self.recent: dict[tuple[object, ...], int] | None = {} if drop_repeats else None
-        self.repeats = 0
+    def __init__(self, file: str, budget: Budget, reuse_shapes: bool = True, repeats: Repeats | None = None) -> None:
+        self.repeats = repeats
         self.file, self.budget, self._reuse = file, budget, reuse_shapes
         self._messages = messages()
         self._host = b""
@@ -83,47 +65,27 @@ class LineReader:
         for step in steps:
             if line[step.anchor_span] != step.anchor:
                 raise ValueError(step.anchor)
-            floor, layout = step.floor, step.layout
-            if layout and not floor:
+            values = step.cut(line)
+            if step.is_repeat and self.repeats and step.is_repeat(self.repeats, line, values, number):
+                return records
+            if layout := step.first_layout:
                 # Most lines hold one record, and this spares them a Lead.
                 speaker, wrappers = layout.speakers[layout.cut(line)]
                 if time := layout.time:
                     clock = read_clock(time[0], line[time[1]]) or None
-            else:
-                prefix = line[floor : step.start]
-                lead, own_clock = layout.read(prefix) if layout else read_lead(prefix, self.budget, not floor)
-                if floor:
+            elif not step.is_bare:
+                prefix, layout = line[step.floor : step.start], step.layout
+                lead, own_clock = layout.read(prefix) if layout else read_lead(prefix, self.budget, not step.floor)
+                if step.floor:
                     speaker = overlay(wrappers if lead.starts_record else speaker, lead.speaker)
                 else:
                     speaker, wrappers = lead.speaker, lead.wrappers
                 clock = own_clock or clock
-            values = step.cut(line)
-            if step.repeated_rule and self._is_repeat(step.repeated_rule, speaker, values, number):
-                continue
             text, focus = line[step.quote].decode("utf-8", "replace"), step.focus
             if not text.isascii():
                 focus = len(line[step.quote.start : step.quote.start + focus].decode(errors="replace"))
-            origin = _new(Origin, (self.file, number, text, clock, focus))
-            records.append((step.build(origin, speaker, values), step.start))
+            records.append((step.build(Origin(self.file, number, text, clock, focus), speaker, values), step.start))
         return records
-
-    def _is_repeat(self, rule: str, speaker: Speaker, values: tuple[bytes, ...], number: int) -> bool:
-        if (recent := self.recent) is None:
-            return False
-        if len(recent) > _REPEAT_REACH:
-            recent.clear()
-        if rule == "status":
-            key: tuple[object, ...] = speaker, values
-            recent[speaker.group_rank, values[0]] = number
-        else:
-            key = speaker.group_rank, values
-        # A repeated timeout names the group, which the first does not. That adds nothing once a status line has.
-        informed = rule == "status" or (speaker.group_rank, values[0]) in recent
-        owner = (key, speaker.rank) if speaker.rank is not None else key
-        repeat = informed and number - recent.get(owner, -_REPEAT_REACH) < _REPEAT_REACH
-        recent[key] = recent[owner] = number
-        self.repeats += repeat
-        return repeat
 
     def _work_out(self, line: bytes, number: int, shape: bytes | None) -> list[Record] | None:
         hits = self._messages.hits(line)[:_MAX_RECORDS]
@@ -147,11 +109,13 @@ class LineReader:
                 understood, skip_until = True, start + plan.end
                 continue
             layout = layout_of(line[floor:start], self.budget, not floor) if start - floor <= LONG_LEAD else None
-            steps.append(_step(plan, floor, start, self._messages.anchors[anchor], at, layout))
+            steps.append(_Step(plan, floor, start, self._messages.anchors[anchor], at, layout))
             floor = start + plan.end
             reusable &= not (shape and shape[floor - 1 : floor + 1] == b"00")
         if suspicious and not steps and not understood:
             return None
+        if len(steps) > 1:
+            steps[0].is_repeat = None  # the later records need its prefixes
         records = self._follow(steps, line, number)
         if records and records[0][0].speaker.device is not None:
             self._host = f"{records[0][0].speaker.host}:".encode()

@@ -1,10 +1,11 @@
 """Which event each grammar rule gives. A rule's named terminals fill the event's fields of the same name."""
 
-import dataclasses
 import functools
 import re
 from collections.abc import Callable
 from typing import Any
+
+from msgspec import structs
 
 from ..events import (
     Absentees,
@@ -156,19 +157,10 @@ def _converter(name: str, annotation: object) -> Callable[[bytes], Any]:
 
 
 @functools.cache
-def _thawed(event: type[Event]) -> type[Any]:
-    """A subclass with the same slots that is not frozen, and so is filled four times faster."""
-    names = [field.name for field in dataclasses.fields(event)]
-    plain = dataclasses.make_dataclass(event.__name__, names, eq=False, repr=False)
-    setters = {"__setattr__": object.__setattr__, "__delattr__": object.__delattr__}
-    return type(event.__name__, (event,), {"__slots__": (), "__init__": vars(plain)["__init__"], **setters})
-
-
-@functools.cache
 def builder(rule: str, terminals: tuple[str, ...]) -> Builder:
     """A function from these terminals' text to the rule's event. It raises ValueError on a corrupt number."""
     event, constants = EVENTS[rule]
-    declared = dataclasses.fields(event)[2:]
+    declared = structs.fields(event)[2:]
     defaults = [constants.get(field.name, field.default) for field in declared]
     names = [_FIELD_OF.get(terminal, terminal) for terminal in terminals]
     fills = [
@@ -176,17 +168,19 @@ def builder(rule: str, terminals: tuple[str, ...]) -> Builder:
         for position, field in enumerate(declared)
         if field.name in names
     ]
-    when = terminals.index("when") if "when" in terminals else None
-    thawed = _thawed(event)  # type: ignore[arg-type]
+
+    @functools.lru_cache(256)  # ranks that fail together print the same numbers
+    def fields(values: tuple[bytes, ...]) -> tuple[Any, ...]:
+        converted = defaults.copy()
+        for position, index, convert in fills:
+            converted[position] = convert(values[index])
+        return tuple(converted)
 
     def build(origin: Origin, speaker: Speaker, values: tuple[bytes, ...]) -> Event:
-        if when is not None:
-            origin = origin._replace(clock=read_clock("iso_time", values[when]))
-        arguments = defaults.copy()
-        for position, index, convert in fills:
-            arguments[position] = convert(values[index])
-        built: Event = thawed(origin, speaker, *arguments)
-        built.__class__ = event  # frozen from here on
-        return built
+        return event(origin, speaker, *fields(values))
 
-    return build
+    def build_dated(origin: Origin, speaker: Speaker, values: tuple[bytes, ...]) -> Event:
+        clock = read_clock("iso_time", values[terminals.index("when")])
+        return build(structs.replace(origin, clock=clock), speaker, values)
+
+    return build_dated if "when" in terminals else build

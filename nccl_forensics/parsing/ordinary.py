@@ -4,8 +4,9 @@ import functools
 import re
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from ..events import Origin, Progress
 from ..reading import Block
@@ -17,6 +18,9 @@ _LOOK_BACK_BYTES = 2**17
 _LINES_PER_FILE = 5000
 _LINE_BYTES = 400
 _PYTHON_BLOCK = re.compile(rb"[ \t]{0,80}(?:(?:def|if|for|while|with) [^\r]{1,200}|try):[ \t]*(?:#|$)")
+_CPP_STACK = (b"Exception raised from", b"frame #")
+_NOT_THE_PROGRAMS = re.compile(rb"frame #|\] NCCL INFO |Exception raised from")
+_NOTHING_TO_READ = re.compile(rb"\s{0,64}(?:terminate called.{0,200}\s{0,64})?")
 _FILL = re.compile(rb"((?:\xe2\x96\x88){10}|#{10}| {10})(?:\xe2\x96\x88|#| )+")
 # When a line holds several of these words, the first in this order says most.
 _ACTIVITIES = (
@@ -35,19 +39,18 @@ class LookBack:
         self.code: list[tuple[int, str]] = []
         """The numbered lines of each stretch that seems to hold pasted Python, prose and all."""
 
-    def keep(self, block: Block, start: int, end: int, next_index: int | None) -> None:
-        """Hold the end of block.data[start:end]. The line after it has `next_index`, or it ends the block."""
+    def keep(self, block: Block, start: int, end: int, next_index: int) -> None:
+        """Hold the end of block.data[start:end]. The line after it has `next_index`."""
+        data = block.data
         if end - start > _LOOK_BACK_BYTES:
             self._pieces.clear()
-            start = block.data.rfind(b"\n", end - 2 * _LOOK_BACK_BYTES, end - _LOOK_BACK_BYTES) + 1 or start
+            start = data.rfind(b"\n", end - 2 * _LOOK_BACK_BYTES, end - _LOOK_BACK_BYTES) + 1 or start
             start = max(start, end - 2 * _LOOK_BACK_BYTES)
-        if block.data.startswith(b"frame #", start):
-            start = block.data.find(b"\n", block.data.rfind(b"frame #", start, end), end) + 1 or end
-        text = block.data[start:end].removesuffix(b"\n")
-        if not (words := text.strip()) or (words.startswith(b"terminate called") and b"\n" not in words):
+        if data.startswith(_CPP_STACK, start) and (last_frame := data.rfind(b"frame #", start, end)) >= 0:
+            start = data.find(b"\n", last_frame, end) + 1 or end
+        if _NOTHING_TO_READ.fullmatch(data, start, end):
             return
-        if next_index is None:
-            next_index = block.newlines + (not block.data.endswith(b"\n"))
+        text = data[start : end - data.endswith(b"\n", start, end)]
         last = block.line_numbers[:next_index][-text.count(b"\n") - 1 :] if block.line_numbers else None
         self._pieces.append((text, last or block.first_line + next_index - 1, False))
         self.has_text = True
@@ -78,7 +81,7 @@ class LookBack:
     def _newest_first(self) -> Iterator[tuple[bytes, int, bool]]:
         for text, numbers, glued in reversed(self._pieces):
             for back, line in enumerate(reversed(text.split(b"\n"))):
-                if line.strip() and b"frame #" not in line and b"] NCCL INFO " not in line:
+                if line.strip() and not _NOT_THE_PROGRAMS.search(line):
                     yield line, numbers - back if isinstance(numbers, int) else numbers[-1 - back], glued
 
     def _progress(self, line: bytes, number: int, glued: bool) -> Progress | None:

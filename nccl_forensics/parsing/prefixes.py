@@ -87,6 +87,7 @@ class Layout:
         self.level = text[slice(*record.pop("level"))].decode() if "level" in record else None
         if "group_desc" in record and "group" not in record:
             record["group"] = record.pop("group_id")  # 2.4 prints the GUID where 2.3 prints the local id
+        self.spans = wrappers | record
         self.cut = cutter([*wrappers.values(), *record.values()])
         self.speakers = _shared_speakers(tuple(wrappers), tuple(record), "rank" if tee_as_rank else None)
 

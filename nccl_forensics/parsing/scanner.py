@@ -1,6 +1,5 @@
 """Walking the blocks of one file: anchors to lines, and everything else to the assembler or the look-back."""
 
-from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 
 from ..events import Event, Exit, Kill, Notice, Piece
@@ -9,6 +8,7 @@ from .assembler import Assembler
 from .dense import DenseCalls
 from .lines import LineReader, Record
 from .ordinary import LookBack
+from .repeats import Repeats
 from .shapes import Budget, messages
 from .tracebacks import TracebackBodies, header_ends
 
@@ -27,21 +27,18 @@ class Scanner:
 
     def __init__(self, file: str, everything: bool = False, reuse_shapes: bool = True) -> None:
         self.budget = Budget(PARSES_PER_FILE if reuse_shapes else float("inf"))
-        self._reader = LineReader(file, self.budget, reuse_shapes, drop_repeats=not everything)
+        self.repeats = Repeats()
+        self._reader = LineReader(file, self.budget, reuse_shapes, None if everything else self.repeats)
         # A trial reading must not make the real line that follows it look like a repeat.
         self._trial_reader = LineReader(file, self.budget, reuse_shapes)
         self._assembler = Assembler(file, self.budget)
-        self._bodies = TracebackBodies()
         self.look_back = LookBack(file)
         self._dense = None if everything else DenseCalls(self._reader)
         self.not_understood = 0
         self.not_understood_lines: list[int] = []
         self.has_gaps = False
         self._joined_until = 0
-
-    @property
-    def repeats(self) -> int:
-        return self._reader.repeats
+        self._events: list[Event] = []
 
     def scan(self, blocks: Iterable[Block]) -> Iterator[Event]:
         previous = None
@@ -59,60 +56,77 @@ class Scanner:
         data, omitted = self._dense.thin(block.data) if self._dense else (block.data, {})
         self.has_gaps |= b"\0" in data
         block = block._replace(data=data)
-        events: list[Event] = []
+        events = self._events = list[Event]()
         assembler, look_back, read = self._assembler, self.look_back, self._reader.read
-        size, first_line, line_numbers = len(data), block.first_line, block.line_numbers
+        first_line, line_numbers = block.first_line, block.line_numbers
         position = index = 0
         # Anchors are sought up to one header at a time, to spare the search the frames that are taken with it.
-        for stop in (*header_ends(data), size):
-            base, next_hit = position, 0
-            hits = messages().offsets(data[base:stop])
-            hits.append(size)
-            while position < stop:
-                hit = base + hits[next_hit]
-                end = data.find(b"\n", position)
-                if hit > end and not assembler.is_open:
-                    if hit >= size:
-                        look_back.keep(block, position, size, None)
-                        return events
-                    if end >= 0:
-                        start = data.rfind(b"\n", position, hit) + 1
-                        index += data.count(b"\n", position, start)
-                        look_back.keep(block, position, start, index)
-                        position, end = start, data.find(b"\n", hit)
-                if end < 0:
-                    end = size
+        for stop in (*header_ends(data), len(data)):
+            base = position
+            for hit in messages().offsets(data[base:stop]):
+                hit += base
+                if hit < position:
+                    continue
+                if start := data.rfind(b"\n", position, hit) + 1:
+                    index = self._pass_over(block, position, start, index)
+                else:
+                    start = position
+                position = data.find(b"\n", hit) + 1 or len(data)
+                line = data[start:position].rstrip(b"\r\n")
                 number = line_numbers[index] if line_numbers else first_line + index
-                line = data[position:end].rstrip(b"\r")
-                records: list[Record] | None = []
-                if hit < end:
-                    next_hit = bisect_left(hits, end - base, next_hit)
-                    records = read(line, number)
+                records = read(line, number)
                 if records is None:
-                    records = self._read_wrapped(line, number, data[end + 1 : end + 1000])
-                if index in omitted:
+                    records = self._read_wrapped(line, number, data[position : position + 1000])
+                elif omitted and index in omitted:
                     records = [DenseCalls.standing_for(records[0], omitted[index])]
-                first = records[0][0] if records else None
-                ready = assembler.feed(line, number, records) if records or assembler.is_open else None
-                if (ready is None and line.find(b".cpp:") < 0 and line.find(b"what():") < 0) or (
-                    type(first) is Notice and first.kind == "checkpoint"
-                ):
-                    look_back.keep(block, position, end + 1, index + 1)
-                elif records and _PERCENT in line and b"%|" in line:
-                    look_back.keep_bar(line[: records[0][1]], number)
-                if type(first) in _ENDINGS and self._reader.recent:
-                    self._reader.recent.clear()  # a restart may fail in exactly the same words
+                index += 1
+                if not records:
+                    self._unrecognised(line, number, block, start, position, index)
+                    continue
+                first, message_start = records[0]
+                ready = assembler.feed(line, number, records)
+                if type(first) is Notice and first.kind == "checkpoint":
+                    look_back.keep(block, start, position, index)
+                elif _PERCENT in line and b"%|" in line:
+                    look_back.keep_bar(line[:message_start], number)
                 if ready:
                     if look_back.has_text and (ready[0].is_failure or ready[-1].is_failure):
                         events += look_back.read()
                     events += ready
-                line_start, position, index = position, end + 1, index + 1
-                is_header = type(first) is Piece and first.kind == "traceback"
-                if is_header and (body := self._bodies.take(data, line_start, position)):
-                    frames, lines, position = body
-                    assembler.take_frames(frames, lines)
-                    index += lines
+                if type(first) is Piece:
+                    if first.kind == "traceback" and (body := TracebackBodies.take(data, start, position)):
+                        frames, lines, position = body
+                        assembler.take_frames(frames, lines)
+                        index += lines
+                elif type(first) in _ENDINGS:
+                    self.repeats.recent.clear()  # a restart may fail in exactly the same words
+        self._pass_over(block, position, len(data), index)
         return events
+
+    def _pass_over(self, block: Block, start: int, end: int, index: int) -> int:
+        """Deal with lines that have no anchor, the first of which has this index. Returns the index after them."""
+        data = block.data
+        while start < end and self._assembler.is_open:
+            stop = data.find(b"\n", start, end) + 1 or end
+            number = block.line_numbers[index] if block.line_numbers else block.first_line + index
+            index += 1
+            self._unrecognised(data[start:stop].rstrip(b"\r\n"), number, block, start, stop, index)
+            start = stop
+        if start < end:
+            index = block.lines if end == len(data) else index + data.count(b"\n", start, end)
+            self.look_back.keep(block, start, end, index)
+        return index
+
+    def _unrecognised(self, line: bytes, number: int, block: Block, start: int, end: int, next_index: int) -> None:
+        """A line without a message belongs to an open record, or else to the ordinary output."""
+        ready = self._assembler.feed(line, number, []) if self._assembler.is_open else None
+        if ready is None:
+            if line.find(b".cpp:") < 0 and line.find(b"what():") < 0:
+                self.look_back.keep(block, start, end, next_index)
+        elif ready:
+            if self.look_back.has_text and (ready[0].is_failure or ready[-1].is_failure):
+                self._events += self.look_back.read()
+            self._events += ready
 
     def _read_wrapped(self, line: bytes, number: int, following: bytes) -> list[Record]:
         """A message that does not parse may go on in the next lines."""

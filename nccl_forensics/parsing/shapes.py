@@ -16,6 +16,7 @@ from . import grammar
 DIGITS = bytes.maketrans(b"123456789", b"0" * 9)
 HEX = bytes.maketrans(b"123456789abcdef", b"0" * 15)
 _MASKS = {"hex": HEX, "digits": DIGITS, "none": None}
+_START = itemgetter(1)
 WINDOW_BYTES = 4096
 _HEAD_BYTES = 1024
 _MAX_SHAPES = 20_000
@@ -141,9 +142,10 @@ class Messages:
 
     def offsets(self, data: bytes) -> list[int]:
         """Where the anchors are in `data`, in order."""
-        offsets = [at for _, automaton in self._automata for _, at, _ in automaton.find_matches_as_indexes(data)]
-        offsets.sort()
-        return offsets
+        matches = []
+        for _, automaton in self._automata:
+            matches += automaton.find_matches_as_indexes(data)
+        return sorted(map(_START, matches))
 
     def hits(self, data: bytes) -> list[tuple[int, int]]:
         """The offset and number of each anchor in `data`, in order."""

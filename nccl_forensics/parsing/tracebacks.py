@@ -2,6 +2,7 @@
 
 import functools
 import re
+from typing import NamedTuple
 
 import ahocorasick_rs
 
@@ -21,30 +22,35 @@ def header_ends(data: bytes) -> list[int]:
     return [end for _, _, end in _HEADERS.find_matches_as_indexes(data)]
 
 
+class Body(NamedTuple):
+    lines: list[bytes]
+    """Without their prefixes. An empty first item makes `join` put one before each line."""
+    frames: tuple[Frame, ...]
+
+
 class TracebackBodies:
     """Reads the indented lines that follow a traceback's header with the same prefix."""
 
-    def __init__(self) -> None:
-        self._lines: list[bytes] = []
-        """The last body without its prefixes. An empty first item makes `join` put one before each line."""
-        self._frames: tuple[Frame, ...] = ()
+    _last = Body([], ())
+    """Shared by all files, because the next node's ranks will print it too."""
 
-    def take(self, data: bytes, header_start: int, start: int) -> tuple[tuple[Frame, ...], int, int] | None:
+    @classmethod
+    def take(cls, data: bytes, header_start: int, start: int) -> tuple[tuple[Frame, ...], int, int] | None:
         """The frames, the number of lines and the end of the body under the line data[header_start:start]."""
         if not data.endswith(_HEADER, header_start, start) or start - header_start > _LONGEST_PREFIX + len(_HEADER):
             return None
-        prefix = data[header_start : start - len(_HEADER)]
-        body = prefix.join(self._lines)
-        if not body or not data.startswith(body, start) or data.startswith(prefix + b" ", start + len(body)):
+        prefix, body = data[header_start : start - len(_HEADER)], cls._last
+        text = prefix.join(body.lines)
+        if not text or not data.startswith(text, start) or data.startswith(prefix + b" ", start + len(text)):
             if not (match := _BODY.match(data, header_start)):
                 return None
-            body = match[2]
-            self._lines, self._frames = _parse_body(body.replace(prefix, b"") if prefix else body)
-        return self._frames, len(self._lines) - 1, start + len(body)
+            text = match[2]
+            cls._last = body = _parse_body(text.replace(prefix, b"") if prefix else text)
+        return body.frames, len(body.lines) - 1, start + len(text)
 
 
 @functools.lru_cache(1024)
-def _parse_body(body: bytes) -> tuple[list[bytes], tuple[Frame, ...]]:
+def _parse_body(body: bytes) -> Body:
     reader = LineReader("", Budget())
     frames: list[Frame] = []
     lines = body.split(b"\n")[:-1]
@@ -58,4 +64,4 @@ def _parse_body(body: bytes) -> tuple[list[bytes], tuple[Frame, ...]]:
         elif wants_source:
             frames[-1] = frames[-1]._replace(source=line.strip()[:200].decode(errors="replace"))
             wants_source = False
-    return [b"", *(line + b"\n" for line in lines)], tuple(frames)
+    return Body([b"", *(line + b"\n" for line in lines)], tuple(frames))

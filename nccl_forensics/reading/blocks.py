@@ -26,6 +26,10 @@ class Block(NamedTuple):
     kind: str = "text"
     newlines: int = 0
 
+    @property
+    def lines(self) -> int:
+        return self.newlines + (not self.data.endswith(b"\n"))
+
 
 def read_blocks(source: Source, block_bytes: int = BLOCK_BYTES) -> Iterator[Block]:
     head = _read_head(source)

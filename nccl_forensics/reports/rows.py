@@ -1,7 +1,6 @@
 """Events and timelines as flat rows, for export and for DataFrames. docs/reference.md defines the columns."""
 
 import csv
-import dataclasses
 import functools
 import json
 import re
@@ -31,13 +30,13 @@ _FORMULA = re.compile(r"\s*[=+\-@]")
 @functools.cache
 def _layout(event: type[Event]) -> tuple[str, list[str]]:
     name = re.sub(r"(?<!^)(?=[A-Z])", "_", event.__name__).lower()
-    return name, [field.name for field in dataclasses.fields(event)[2:]]
+    return name, list(event.__struct_fields__[2:])
 
 
 def event_rows(events: Iterable[Event]) -> Iterator[Row]:
     """Identities are as printed. A dump gives a row to an entry."""
     for event in events:
-        name, fields = _layout(type(event))  # type: ignore[arg-type]
+        name, fields = _layout(type(event))
         origin = event.origin
         row: Row = dict.fromkeys(EVENT_COLUMNS)
         row |= {"file": origin.file, "line": origin.line, "time": origin.clock, "event": name}

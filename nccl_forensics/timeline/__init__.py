@@ -1,5 +1,8 @@
 """Turns digests into attempts, process identities, groups and per-rank states. It knows no message's wording."""
 
+import itertools
+
+from ..events import EventList
 from ..parsing import Digest
 from . import recorders, states
 from .attempts import Segment, split_attempts, stale_dumps
@@ -23,9 +26,9 @@ def build_attempts(digests: list[Digest], layout: Layout) -> list[Attempt]:
 
 def _build(number: int, segments: list[Segment], layout: Layout) -> Attempt:
     forget_implausible_ranks(segments)
-    attempt = Attempt(number, [event for segment in segments for event in segment.events])
+    attempt = Attempt(number, EventList(itertools.chain.from_iterable(segment.events for segment in segments)))
     if stale := stale_dumps(attempt.events):
-        attempt.events = [event for event in attempt.events if event.origin.file not in stale]
+        attempt.events = EventList(event for event in attempt.events if event.origin.file not in stale)
         attempt.assumptions.append(
             f"{len(stale)} dump(s), such as {min(stale)}, date from an earlier run and were set aside"
         )

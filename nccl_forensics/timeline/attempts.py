@@ -1,10 +1,25 @@
 """Splitting restarts, and several runs in one paste or folder."""
 
+import itertools
 import re
 from collections import Counter
 from dataclasses import dataclass, field
 
-from ..events import Dump, DumpSignal, Echo, Event, Exit, Fingerprint, Identity, Kill, Notice, Stack, Stopped, StuckWork
+from ..events import (
+    Dump,
+    DumpSignal,
+    Echo,
+    Event,
+    EventList,
+    Exit,
+    Fingerprint,
+    Identity,
+    Kill,
+    Notice,
+    Stack,
+    Stopped,
+    StuckWork,
+)
 from ..parsing import Digest
 from .sites import site_of
 
@@ -20,7 +35,7 @@ class Segment:
     """The part of one file that belongs to one attempt."""
 
     digest: Digest
-    events: list[Event]
+    events: EventList
     failed_at: dict[int, int] = field(default_factory=dict)
     """The clock of each rank's timeout or exit."""
 
@@ -160,9 +175,9 @@ def _once_per_process(event: Event) -> object:
 
 def _split_file(digest: Digest) -> list[Segment]:
     events = digest.events
-    clocks = [event.origin.clock or 0 for event in events if type(event) is StuckWork and event.origin.clock]
+    clocks = [clock for event in events.only(StuckWork) if (clock := event.origin.clock)]
     spread = max(clocks, default=0) - min(clocks, default=0)
-    if spread < _CLOCK_SLACK and {Exit, Kill, Notice, Identity}.isdisjoint(map(type, events)):
+    if spread < _CLOCK_SLACK and events.types.isdisjoint((Exit, Kill, Notice, Identity)):
         return [_segment(digest, events)]
     starts = [0]
     splitter, index = _Splitter(_launchers_per_pid(events)), 0
@@ -175,21 +190,21 @@ def _split_file(digest: Digest) -> list[Segment]:
             splitter.starts_anew(events[index])
         splitter.note(index, events[index])
         index += 1
-    return [_segment(digest, events[start:stop]) for start, stop in zip(starts, [*starts[1:], None], strict=True)]
+    return [_segment(digest, EventList(events[start:stop])) for start, stop in itertools.pairwise([*starts, None])]
 
 
-def _launchers_per_pid(events: list[Event]) -> int:
+def _launchers_per_pid(events: EventList) -> int:
     """In containers every node's torchrun can have the same pid, and only their summaries' hosts tell them apart."""
-    exits = [event for event in events if isinstance(event, Exit)]
+    exits = events.only(Exit)
     hosts = {exit.host for exit in exits if exit.launcher == "summary" and exit.host}
     launchers = {_Splitter._ending_key(exit) for exit in exits if exit.launcher == "torchrun"}
     return max(1, len(hosts) // max(1, len(launchers)))
 
 
-def _segment(digest: Digest, events: list[Event]) -> Segment:
+def _segment(digest: Digest, events: EventList) -> Segment:
     segment = Segment(digest, events)
     ended_at = None
-    for event in events:
+    for event in events.only(StuckWork, Exit):
         if isinstance(event, StuckWork) and event.speaker.rank is not None and event.origin.clock is not None:
             segment.failed_at.setdefault(event.speaker.rank, event.origin.clock)
         elif isinstance(event, Exit):
@@ -199,12 +214,12 @@ def _segment(digest: Digest, events: list[Event]) -> Segment:
     return segment
 
 
-def stale_dumps(events: list[Event]) -> set[str]:
+def stale_dumps(events: EventList) -> set[str]:
     """A rank that wrote no dump in this run may have left one in an earlier run, and would seem far behind."""
     newest = {
         event.origin.file: (event.entries[-1].created_s or 0, event.entries[-1].timeout_ms or 600_000)
-        for event in events
-        if isinstance(event, Dump) and event.entries and event.entries[-1].created_s
+        for event in events.only(Dump)
+        if event.entries and event.entries[-1].created_s
     }
     latest = max((created for created, _ in newest.values()), default=0)
     return {file for file, (created, timeout) in newest.items() if latest - created > 1.5 * timeout / 1000 + 300}

@@ -1,8 +1,10 @@
 """Folding an attempt's events into one record for each process."""
 
+import functools
 import itertools
 from collections import defaultdict
-from operator import attrgetter
+from collections.abc import Callable, Iterator
+from typing import Any, cast
 
 from ..events import (
     Absentees,
@@ -12,6 +14,7 @@ from ..events import (
     DumpSignal,
     Echo,
     Event,
+    EventList,
     Exit,
     Fault,
     Fingerprint,
@@ -31,7 +34,7 @@ from ..reading import MAX_RANKS
 from . import calls
 from .identity import Identities, expand_tasks, short_host
 from .model import DEFAULT_GROUP, Attempt, Call, Counters, Process
-from .sites import site_of
+from .sites import Site, site_of
 
 _SHOWS_WAITING = {
     "timeout", "closed", "aborted", "barrier_reached", "awaiting_unique_id", "watchdog_stuck", "going_down",
@@ -55,19 +58,46 @@ class Folder:
         self.hearsay: dict[int, Call] = {}
         self._unnamed: dict[object, Process] = {}
         self._last_waiter: Process | None = None
-        watchdog = [event for event in attempt.events if isinstance(event, (StuckWork, WorkStatus))]
+        watchdog = cast(list[StuckWork | WorkStatus], attempt.events.only(StuckWork, WorkStatus))
         self._guids = any(event.origin.clock is not None for event in watchdog)
         self.has_subgroups = _shows_subgroups(attempt.events, watchdog)
-        self._known_timeouts = {
-            _timeout_key(e) for e in watchdog if type(e) is StuckWork and e.speaker.rank is not None
-        }
+        self._line: list[Event] = []
+        self._lent: Process | None = None
+        """Whose traceback ends in this line. The line's other events are that process's too."""
 
     def fold(self) -> None:
-        for _, group in itertools.groupby(self.attempt.events, key=attrgetter("origin.line", "origin.file")):
-            line = list(group)
-            lent = self._line_owner(line) if type(line[0]) is Stack else None
+        handlers: dict[type[Event], Callable[[Any], None]] = {
+            Absentees: self._absentees,
+            Communicator: self._communicator,
+            Desync: self._absentees,
+            Dump: self._dump,
+            DumpSignal: self._dump_signal,
+            Echo: self._echo,
+            Exit: self._exit,
+            Fault: self._fault,
+            Fingerprint: self._fingerprint,
+            Identity: self._identity,
+            Issued: self._issued,
+            Kill: self.attempt.kills.append,
+            Launches: self._launches,
+            NcclCall: self._nccl_call,
+            Notice: self._notice,
+            Progress: self._progress,
+            Stack: self._stack,
+            Stopped: self._stopped,
+            StuckWork: self._watchdog,
+            WorkStatus: self._watchdog,
+        }
+        for line in _lines(self.attempt.events):
+            self._line, self._lent = line, None
+            if type(line[0]) is Stack:
+                self._lent = self._line_owner(line[0])
             for event in line:
-                self._fold(event, line, lent)
+                handlers[type(event)](event)
+
+    @functools.cached_property
+    def _known_timeouts(self) -> set[object]:
+        return {_timeout_key(work) for work in self.attempt.events.only(StuckWork) if work.speaker.rank is not None}
 
     def rank(self, rank: int) -> Process:
         if rank not in self.attempt.ranks:
@@ -93,109 +123,109 @@ class Folder:
             return None
         return group_rank if in_default or not self.has_subgroups else None
 
-    def _line_owner(self, line: list[Event]) -> Process | None:
+    def _line_owner(self, stack: Stack) -> Process | None:
         """A traceback without a prefix belongs to whichever rank its last line names."""
-        stack = line[0]
-        if not isinstance(stack, Stack) or stack.kind != "exception" or site_of(stack.frames).is_launcher:
+        if stack.kind != "exception" or site_of(stack.frames).is_launcher:
             return None
-        own = (event for event in line if not (isinstance(event, Fingerprint) and event.of_peer))
-        rank = next((rank for event in own if (rank := self._global_rank(event)) is not None), None)
-        if rank is not None:
-            return self.rank(rank)
+        for event in self._line:
+            if not (type(event) is Fingerprint and event.of_peer) and (rank := self._global_rank(event)) is not None:
+                return self.rank(rank)
         if stack.chained and self.attempt.unnamed and self.attempt.unnamed[-1].error:
             return self.attempt.unnamed[-1]
         return self._owner(stack)
 
     def _owner(self, event: Event) -> Process:
-        if (rank := self._global_rank(event)) is not None:
-            process = self.rank(rank)
+        speaker, ranks = event.speaker, self.attempt.ranks
+        rank = speaker.rank
+        if rank is None or self.identities.filtered:
+            rank = self._global_rank(event)
+        if rank is not None:
+            process = ranks.get(rank) or self.rank(rank)
         else:
-            speaker = event.speaker
             identified = speaker.pid is not None or speaker.local_rank is not None
             key = (short_host(speaker.host), speaker.pid, speaker.local_rank, speaker.task) if identified else object()
             if key not in self._unnamed:
                 self._unnamed[key] = Process(local_rank=speaker.local_rank, host=short_host(speaker.host))
                 self.attempt.unnamed.append(self._unnamed[key])
             process = self._unnamed[key]
-        if event.speaker.pid is not None:
-            process.pid = event.speaker.pid
+        if speaker.pid is not None:
+            process.pid = speaker.pid
         return process
 
-    def _fold(self, event: Event, line: list[Event], lent: Process | None) -> None:
-        attempt = self.attempt
-        match event:
-            case StuckWork() | WorkStatus():
-                # what() repeats a timeout without the prefix that says whose it is.
-                if event.speaker.rank is not None or _timeout_key(event) not in self._known_timeouts:
-                    self._watchdog(lent or self._owner(event), event)
-            case Echo():
-                self._echo(lent or self._owner(event), event)
-            case Communicator():
-                self._communicator(self._owner(event), event)
-            case Stack() if not site_of(event.frames).is_launcher:
-                self._stack(lent or self._owner(event), event, line)
-            case NcclCall():
-                self.nccl_calls[self._owner(event), event.comm].append(event)
-            case DumpSignal():
-                self._dump_signal(self._owner(event), event)
-            case Progress():
-                attempt.progress.append(event)
-                if (rank := self._global_rank(event)) is not None:
-                    self.rank(rank).progress.append(event)
-            case Fault():
-                self._fault(lent, event)
-            case Fingerprint() if not event.of_peer:
-                self._fingerprint(lent or self._owner(event), event, line)
-            case Issued() if event.speaker.rank in (None, event.speaker.group_rank):
-                self._owner(event).history.append(calls.from_fingerprint(event, DEFAULT_GROUP))
-            case Absentees() | Desync():
-                self._absentees(lent or self._owner(event), event)
-            case Exit():
-                self._exit(event)
-            case Stopped():
-                if event.pid and (rank := self.identities.of_process(event.speaker.host, event.pid)) is not None:
-                    process = self.rank(rank)
-                    process.stopped = event if event.forced else process.stopped or event
-            case Kill():
-                attempt.kills.append(event)
-            case Notice():
-                attempt.notices[event.kind] = event
-                if event.kind == "interpreter_exit":
-                    self._owner(event).left = event
-            case Identity(kind="group", rank=int(rank)) if event.speaker.group_rank is not None:
-                name = calls.group_name(event.speaker, self._guids) or UNKNOWN_GROUP
-                self.group_ranks[name][self.rank(rank)] = event.speaker.group_rank
-            case Dump():
-                self.dumps[self._owner(event)] = event
-            case Launches():
-                rank = None if event.pid is None else self.identities.of_process(None, event.pid)
-                attempt.launches.append((event, None if rank is None else self.rank(rank)))
+    def _nccl_call(self, event: NcclCall) -> None:
+        self.nccl_calls[self._owner(event), event.comm].append(event)
 
-    def _watchdog(self, process: Process, event: StuckWork | WorkStatus) -> None:
+    def _progress(self, event: Progress) -> None:
+        self.attempt.progress.append(event)
+        if (rank := self._global_rank(event)) is not None:
+            self.rank(rank).progress.append(event)
+
+    def _issued(self, event: Issued) -> None:
+        if event.speaker.rank in (None, event.speaker.group_rank):
+            self._owner(event).history.append(calls.from_fingerprint(event, DEFAULT_GROUP))
+
+    def _stopped(self, event: Stopped) -> None:
+        if event.pid and (rank := self.identities.of_process(event.speaker.host, event.pid)) is not None:
+            process = self.rank(rank)
+            process.stopped = event if event.forced else process.stopped or event
+
+    def _notice(self, event: Notice) -> None:
+        self.attempt.notices[event.kind] = event
+        if event.kind == "interpreter_exit":
+            self._owner(event).left = event
+
+    def _identity(self, event: Identity) -> None:
+        if event.kind == "group" and event.rank is not None and event.speaker.group_rank is not None:
+            name = calls.group_name(event.speaker, self._guids) or UNKNOWN_GROUP
+            self.group_ranks[name][self.rank(event.rank)] = event.speaker.group_rank
+
+    def _dump(self, event: Dump) -> None:
+        self.dumps[self._owner(event)] = event
+
+    def _launches(self, event: Launches) -> None:
+        rank = None if event.pid is None else self.identities.of_process(None, event.pid)
+        self.attempt.launches.append((event, None if rank is None else self.rank(rank)))
+
+    def _watchdog(self, event: StuckWork | WorkStatus) -> None:
         speaker = event.speaker
+        if speaker.rank is None and _timeout_key(event) in self._known_timeouts:
+            return  # what() repeats a timeout without the prefix that says whose it is
+        process = self._lent or self._owner(event)
         group = calls.group_name(speaker, self._guids)
         if group is not None and speaker.group_desc:
             self.descs[group] = speaker.group_desc
         if speaker.group_rank is not None and (group is not None or process.rank != speaker.group_rank):
             self.group_ranks[group or UNKNOWN_GROUP][process] = speaker.group_rank
-        if isinstance(event, StuckWork):
-            call = calls.from_watchdog(event, group or UNKNOWN_GROUP)
+        if type(event) is StuckWork:
+            self._stuck_work(process, event, group)
         else:
-            call = Call(event, group or UNKNOWN_GROUP, event.seq_num)
-        known = _same_call(process, call)
-        if known is None:
-            process.waits.append(call)
-        else:
-            calls.merge(known, call)
-            known.group = group or known.group
-        if isinstance(event, WorkStatus) and not (known and known.is_point_to_point):
-            # 2.3 leaves the completed counter uninitialised until some work completes.
-            sane = event.last_completed < event.seq_num and (event.seq_num == 1 or event.last_completed > 0)
-            completed = max(0, event.last_completed) if sane else event.seq_num - 1
-            process.counters[call.group or UNKNOWN_GROUP] = Counters(event, event.last_enqueued, completed)
+            self._status(process, cast(WorkStatus, event), group)
         self._last_waiter = process
 
-    def _dump_signal(self, process: Process, event: DumpSignal) -> None:
+    def _stuck_work(self, process: Process, event: StuckWork, group: str | None) -> None:
+        call = calls.from_watchdog(event, group or UNKNOWN_GROUP)
+        if process.waits and (known := _same_call(process, call)):
+            calls.merge(known, call)
+            known.group = group or known.group
+        else:
+            process.waits.append(call)
+
+    def _status(self, process: Process, event: WorkStatus, group: str | None) -> None:
+        call = Call(event, group or UNKNOWN_GROUP, event.seq_num)
+        if known := _same_call(process, call):
+            known.event = known.event if known.op else event
+            known.group = group or known.group
+            if known.is_point_to_point:
+                return
+        else:
+            process.waits.append(call)
+        # 2.3 leaves the completed counter uninitialised until some work completes.
+        sane = event.last_completed < event.seq_num and (event.seq_num == 1 or event.last_completed > 0)
+        completed = max(0, event.last_completed) if sane else event.seq_num - 1
+        process.counters[group or UNKNOWN_GROUP] = Counters(event, event.last_enqueued, completed)
+
+    def _dump_signal(self, event: DumpSignal) -> None:
+        process = self._owner(event)
         process.alive = event
         if event.own_alarm:
             self.waiting_signs.setdefault(process, event)
@@ -203,12 +233,14 @@ class Folder:
         if enqueued is not None and completed is not None and max(enqueued, completed) < 2**62:
             process.counters.setdefault(DEFAULT_GROUP, Counters(event, max(0, enqueued), max(0, completed)))
 
-    def _echo(self, process: Process, event: Echo) -> None:
+    def _echo(self, event: Echo) -> None:
+        process = self._lent or self._owner(event)
         process.echoes.append(event)
         if event.kind in _SHOWS_WAITING:
             self.waiting_signs.setdefault(process, event)
 
-    def _communicator(self, process: Process, event: Communicator) -> None:
+    def _communicator(self, event: Communicator) -> None:
+        process = self._owner(event)
         if event.stage == "Init COMPLETE":
             self.communicators[process, event.comm].append(event)
         elif event.stage in ("Destroy COMPLETE", "Abort COMPLETE"):
@@ -216,7 +248,11 @@ class Folder:
         process.gpu = event.gpu if event.gpu is not None else process.gpu
         process.bus_id = event.bus_id or process.bus_id
 
-    def _stack(self, process: Process, event: Stack, line: list[Event]) -> None:
+    def _stack(self, event: Stack) -> None:
+        site = site_of(event.frames)
+        if site.is_launcher:
+            return
+        process = self._lent or self._owner(event)
         is_main = bool(event.frames) and not event.frames[0].file.endswith("threading.py")
         if event.kind == "collective":
             waiter = process if process.waits else self._last_waiter
@@ -231,14 +267,15 @@ class Folder:
             same_look = process.sample and process.sample.origin.file == event.origin.file
             process.sample = event if is_main and not (telling and same_look) else process.sample
         else:
-            self._exception(process, event, line)
+            self._exception(process, event, site)
 
-    def _exception(self, process: Process, event: Stack, line: list[Event]) -> None:
+    def _exception(self, process: Process, event: Stack, site: Site) -> None:
         if event.chained and process.error:
             process.caught.append(process.error)
             process.error = None
-        site = site_of(event.frames)
-        victim = any(isinstance(each, _VICTIMS) for each in line) and not any(isinstance(e, Fault) for e in line)
+        line = self._line
+        said = set(map(type, line))
+        victim = Fault not in said and not said.isdisjoint(_VICTIMS)
         cut_off = event.exception is None and site.communicates
         # What arrives in a collective that paired wrongly cannot be unpickled.
         victim |= bool(site.op) and (event.exception or "").endswith(_RECEIVED_ERRORS) and len(line) == 1
@@ -263,8 +300,8 @@ class Folder:
             return self._last_waiter is not None and self._last_waiter.waits[0].event.origin.file == event.origin.file
         return any(isinstance(wait.event, StuckWork) and wait.event.timed_out for wait in process.waits)
 
-    def _fault(self, lent: Process | None, event: Fault) -> None:
-        process = lent
+    def _fault(self, event: Fault) -> None:
+        process = self._lent
         if event.kind == "checkpoint_failed" and (event.rank or 0) < MAX_RANKS:
             process = self.rank(event.rank or 0)
         if event.pid is not None and (rank := self.identities.of_process(event.speaker.host, event.pid)) is not None:
@@ -274,16 +311,20 @@ class Folder:
         if process.rank is None or event.pid is not None or not self._gave_up(process, event):
             process.faults.append(event)
 
-    def _fingerprint(self, process: Process, event: Fingerprint, line: list[Event]) -> None:
+    def _fingerprint(self, event: Fingerprint) -> None:
+        if event.of_peer:
+            return
+        process = self._lent or self._owner(event)
         in_default = event.group_rank in (None, process.rank) and not self.has_subgroups
         call = calls.from_fingerprint(event, DEFAULT_GROUP if in_default else None)
         if _same_call(process, call) is None:
             process.waits.append(call)
-        for peer in line:
+        for peer in self._line:
             if isinstance(peer, Fingerprint) and peer.of_peer and in_default and (peer.group_rank or 0) < MAX_RANKS:
                 self.hearsay.setdefault(peer.group_rank or 0, calls.from_hearsay(peer, call))
 
-    def _absentees(self, process: Process, event: Absentees | Desync) -> None:
+    def _absentees(self, event: Absentees | Desync) -> None:
+        process = self._lent or self._owner(event)
         if isinstance(event, Absentees):
             self.waiting_signs.setdefault(process, event)
         waits_in_default = bool(process.waits) and all(wait.group == DEFAULT_GROUP for wait in process.waits)
@@ -313,6 +354,22 @@ class Folder:
             self.rank(parent).alive = event  # the node's first process prints this line
 
 
+def _lines(events: EventList) -> Iterator[list[Event]]:
+    """The events of each line. All those of a dump or a snapshot count as one."""
+    line: list[Event] = []
+    number = file = None
+    for event in events:
+        origin = event.origin
+        if origin.line == number and origin.file == file:
+            line.append(event)
+        else:
+            if line:
+                yield line
+            line, number, file = [event], origin.line, origin.file
+    if line:
+        yield line
+
+
 def _timeout_key(event: StuckWork | WorkStatus) -> object:
     return event.speaker.group_rank, event.seq_num, getattr(event, "ran_ms", None)
 
@@ -321,24 +378,24 @@ def _same_call(process: Process, call: Call) -> Call | None:
     for wait in reversed(process.waits):
         same_group = wait.group == call.group or UNKNOWN_GROUP in (wait.group, call.group)
         if wait.seq_num == call.seq_num and same_group and (call.op is None or wait.op in (None, call.op)):
-            both_timed = _has_run_time(wait.event) and _has_run_time(call.event)
+            both_timed = _has_run_time(call.event) and _has_run_time(wait.event)
             if wait.numel == call.numel or not both_timed:
                 return wait
     return None
 
 
 def _has_run_time(event: Event) -> bool:
-    return isinstance(event, StuckWork) and event.ran_ms is not None
+    return type(event) is StuckWork and event.ran_ms is not None
 
 
-def _shows_subgroups(events: list[Event], watchdog: list[StuckWork | WorkStatus]) -> bool:
+def _shows_subgroups(events: EventList, watchdog: list[StuckWork | WorkStatus]) -> bool:
     """Whether some line's `Rank N` is not the global rank N."""
     for event in events:
-        rank, number = event.speaker.rank, event.speaker.group_rank
-        if rank is not None and number != rank and type(event) is not Progress:
-            if number is None and isinstance(event, (Fingerprint, Echo)) and not getattr(event, "of_peer", False):
+        speaker = event.speaker
+        if (rank := speaker.rank) is not None and (number := speaker.group_rank) != rank:
+            if number is None and (type(event) is Echo or (type(event) is Fingerprint and not event.of_peer)):
                 number = event.group_rank
-            if number is not None and number != rank:
+            if number is not None and number != rank and type(event) is not Progress:
                 return True
     if any(each.speaker.rank is not None for each in watchdog):
         return False

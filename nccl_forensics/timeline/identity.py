@@ -7,13 +7,28 @@ import functools
 import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass
+from operator import attrgetter, itemgetter
 
-from ..events import Communicator, Dump, Event, Exit, Fault, Identity, Notice, Speaker, Stopped, StuckWork
+from ..events import (
+    NOBODY,
+    STREAM,
+    Communicator,
+    Dump,
+    Event,
+    Exit,
+    Fault,
+    Identity,
+    Notice,
+    Speaker,
+    Stopped,
+    StuckWork,
+)
 from ..reading import MAX_RANKS, InputError
 from .attempts import Segment
 from .loose_ranks import ranks_in_names
 
 _LOG_FOLDER = re.compile(r"(.*?)/?attempt_\d+/(\d{1,4})/[^/]+$")
+_SPEAKER, _ROLE, _STREAM = attrgetter("speaker"), attrgetter("role"), itemgetter(STREAM)
 _ADDRESS = re.compile(r"[\d.]+$|.*:")
 _HOST_RANKS = re.compile(r"'([\w.-]+)': \[([\d, ]+)\]")
 
@@ -34,6 +49,14 @@ def short_host(host: str | None) -> str | None:
 def expand_tasks(text: str) -> list[int]:
     ranges = [[int(number) for number in part.split("-")] for part in text.split(",")]
     return [task for each in ranges for task in range(each[0], min(each[-1], each[0] + 4096) + 1)]
+
+
+def _gathered_from(work: StuckWork) -> int | None:
+    """The size of the world, if this is a gather in the default group."""
+    gathers = work.op in ("ALLGATHER", "_ALLGATHER_BASE") and work.speaker.group == "0"
+    if gathers and work.numel_in and work.numel_out and work.numel_out % work.numel_in == 0:
+        return work.numel_out // work.numel_in
+    return None
 
 
 class Identities:
@@ -65,43 +88,48 @@ class Identities:
 
     def _learn_file(self, segment: Segment) -> None:
         file = segment.digest.file
-        speakers = {event.speaker for event in segment.events}
+        speakers = set(map(_SPEAKER, segment.events))
         if match := _LOG_FOLDER.match(file):
             self._folders[file] = match[1], int(match[2])
-        if any(speaker.role == "rank" for speaker in speakers):
+        if "rank" in map(_ROLE, speakers):
             self._tee_files.add(file)
             self.filtered = True
         if file in self._tee_files or file in self._folders:
             speakers = {self._corrected(file, speaker) for speaker in speakers}
-        for speaker in speakers:
+        # A process speaks under several heads, which differ only in the group that they name.
+        for speaker in dict(zip(map(_STREAM, speakers), speakers, strict=True)).values():
             self._has_wrappers |= speaker.task is not None or speaker.mpi_rank is not None
             if speaker.rank is not None:
                 self._learn(file, speaker, speaker.rank, speaker.local_rank, speaker.host, speaker.pid)
                 task = speaker.task if speaker.mpi_rank is None else speaker.mpi_rank
                 if task is not None and speaker.rank:
                     self._task_agrees.add(task == speaker.rank)
+        self._communicators += segment.events.only(Communicator)
+        self._sizes += filter(None, map(_gathered_from, segment.events.only(StuckWork)))
         launcher = False
-        for event in segment.events:
+        for event in segment.events.only(Exit, Stopped, Identity, Fault, Notice, Dump):
             if isinstance(event, (Exit, Stopped)):
                 launcher = True
                 self._learn_ending(file, event)
-            elif isinstance(event, Communicator):
-                self._communicators.append(event)
-            elif isinstance(event, (Identity, Fault, Notice, Dump, StuckWork)):
+            else:
                 self._learn_statement(file, event)
         named = self._named.get(file)
-        ranks = {speaker.rank for speaker in speakers} - {None}
         # "rank0.log" can also be the log of node 0, with the launcher and all its workers.
-        if named is not None and not launcher and ranks <= {named} and len({s.pid for s in speakers} - {None}) <= 1:
-            self.file_ranks[file] = named
-            self._learn(file, Speaker(), named, None, None, None)
+        if named is not None and not launcher:
+            ranks, pids = ({s.rank for s in speakers} - {None}, {s.pid for s in speakers} - {None})
+            if ranks <= {named} and len(pids) <= 1:
+                self.file_ranks[file] = named
+                self._learn(file, NOBODY, named, None, None, None)
 
     def _learn(
         self, file: str, speaker: Speaker, rank: int, local_rank: int | None, host: str | None, pid: int | None
     ) -> None:
         if rank >= MAX_RANKS:
             raise InputError(f"{file}: names rank {rank:,}; the limit is {MAX_RANKS:,} ranks")
-        self._highest, self._lowest_seen = max(self._highest, rank), min(self._lowest_seen, rank)
+        if rank > self._highest:
+            self._highest = rank
+        if rank < self._lowest_seen:
+            self._lowest_seen = rank
         if host:
             self.hosts[rank] = short_host(host) or host
         if pid is not None:
@@ -124,16 +152,12 @@ class Identities:
                 if event.task_list and "[" not in (event.host or "") and len(expand_tasks(event.task_list)) > 1:
                     self._task_agrees.add(True)
 
-    def _learn_statement(self, file: str, event: Identity | Fault | Notice | Dump | StuckWork) -> None:
-        if isinstance(event, StuckWork):
-            gathers = event.op in ("ALLGATHER", "_ALLGATHER_BASE") and event.speaker.group == "0"
-            if gathers and event.numel_in and event.numel_out and event.numel_out % event.numel_in == 0:
-                self._sizes.append(event.numel_out // event.numel_in)
-        elif isinstance(event, Dump):
+    def _learn_statement(self, file: str, event: Event) -> None:
+        if isinstance(event, Dump):
             self._sizes += [group.ranks.count(",") + 1 for group in event.groups if group.name == "0" and group.ranks]
         elif isinstance(event, Notice):
             self._has_node_launcher |= event.kind == "torchrun_started"
-        elif event.world_size:
+        elif isinstance(event, (Identity, Fault)) and event.world_size:
             self._sizes.append(event.world_size)
         if not isinstance(event, Identity):
             return
@@ -151,14 +175,13 @@ class Identities:
 
     def _settle_world(self, layout: Layout) -> None:
         stated = [size for size in self._sizes if self._highest < size]
-        widest = max((each.nranks for each in self._communicators), default=0)
-        owners = defaultdict(set)
-        for each in self._communicators:
-            if each.nranks == widest:
-                owners[each.comm_rank].add((each.speaker.host, each.speaker.pid))
-        processes = {(each.speaker.host, each.speaker.pid) for each in self._communicators}
+        # Each process prints a communicator's numbers at least twice.
+        members = {(each.speaker.host, each.speaker.pid, each.nranks, each.comm_rank) for each in self._communicators}
+        widest = max((nranks for _, _, nranks, _ in members), default=0)
+        numbers = [comm_rank for _, _, nranks, comm_rank in members if nranks == widest]
+        processes = {member[:2] for member in members}
         # The widest communicator is the world if nothing seen lies outside it and no sibling shares its numbers.
-        spans_all = widest >= len(processes) and widest > self._highest and all(len(o) == 1 for o in owners.values())
+        spans_all = widest >= len(processes) and widest > self._highest and len(numbers) == len(set(numbers))
         self.world_size = layout.world_size or max([*stated, widest if spans_all else 0])
         self.world_size_known = self.world_size > max(0, self._highest)
         self.world_communicator = widest if spans_all and widest == self.world_size else None
@@ -181,10 +204,10 @@ class Identities:
     def _learn_communicators(self) -> None:
         for each in self._communicators:
             host, pid = each.speaker.host, each.speaker.pid
-            if each.nranks == self.world_communicator and pid is not None and each.comm_rank < each.nranks:
+            in_world = each.nranks == self.world_communicator and each.comm_rank < each.nranks
+            if in_world and pid is not None and (short_host(host), pid) not in self.by_process:
                 local_rank = self._corrected(each.origin.file, each.speaker).local_rank
-                if (short_host(host), pid) not in self.by_process:
-                    self._learn(each.origin.file, each.speaker, each.comm_rank, local_rank, host, pid)
+                self._learn(each.origin.file, each.speaker, each.comm_rank, local_rank, host, pid)
 
     def _settle_files(self) -> None:
         for file, (folder, local_rank) in self._folders.items():

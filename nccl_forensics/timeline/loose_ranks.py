@@ -2,9 +2,10 @@
 
 import re
 from collections import defaultdict
-from dataclasses import replace
 
-from ..events import Progress
+from msgspec.structs import replace
+
+from ..events import EventList, Progress
 from .attempts import Segment
 
 _IN_NAME = re.compile(
@@ -30,16 +31,16 @@ def ranks_in_names(files: list[str]) -> dict[str, int]:
 
 def forget_implausible_ranks(segments: list[Segment]) -> None:
     """Ordinary output cannot make the job much larger than everything else shows it to be."""
-    loose = {e.speaker.rank for s in segments for e in s.events if type(e) is Progress and e.speaker.rank is not None}
+    loose = {e.speaker.rank for s in segments for e in s.events.only(Progress) if e.speaker.rank is not None}
     if max(loose, default=0) < (bound := max(_ONE_NODE, 2 * len(loose))):
         return
     others = (event for segment in segments for event in segment.events if type(event) is not Progress)
     sizes = (event.speaker.rank or getattr(event, "world_size", None) or 0 for event in others)
     bound = max(bound, 2 * max(sizes, default=0))
     for segment in segments:
-        segment.events = [
+        segment.events = EventList(
             replace(event, speaker=event.speaker._replace(rank=None))
             if type(event) is Progress and (event.speaker.rank or 0) >= bound
             else event
             for event in segment.events
-        ]
+        )

@@ -1,14 +1,16 @@
 """One answer for all evidence: where was each rank when the job stopped?"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from ..events import (
     Absentees,
     Desync,
     Echo,
     Event,
+    EventList,
     Exit,
     Fault,
     Frame,
@@ -26,8 +28,7 @@ DEFAULT_GROUP = "0"
 POINT_TO_POINT = ("SEND", "RECV")
 
 
-@dataclass(slots=True)
-class Call:
+class Call(Struct):
     """One collective on one rank. `seq_num` counts from 1, as the watchdog does."""
 
     event: Event
@@ -63,7 +64,7 @@ class Call:
         return self.op in POINT_TO_POINT or (self.op == "COALESCED" and self.numel is None)
 
 
-class Counters(NamedTuple):
+class Counters(Struct, frozen=True):
     event: Event
     enqueued: int | None
     completed: int | None
@@ -76,8 +77,7 @@ class Tally(NamedTuple):
     tail: list[NcclCall]
 
 
-@dataclass(slots=True, eq=False)
-class Process:
+class Process(Struct, eq=False):
     rank: int | None = None
     local_rank: int | None = None
     host: str | None = None
@@ -86,17 +86,17 @@ class Process:
     bus_id: str | None = None
     state: str = "unseen"
     """"waiting", "raised", "crashed", "exited", "busy", "silent" or "unseen"."""
-    waits: list[Call] = field(default_factory=list)
+    waits: list[Call] = []
     """Oldest first, so the first is the one that holds the rank up."""
-    history: list[Call] = field(default_factory=list)
+    history: list[Call] = []
     """Earlier calls, where a dump or DETAIL's lines give them."""
-    counters: dict[str, Counters] = field(default_factory=dict)
-    faults: list[Fault] = field(default_factory=list)
+    counters: dict[str, Counters] = {}
+    faults: list[Fault] = []
     """Its own, and not those that followed its timeout."""
-    echoes: list[Echo] = field(default_factory=list)
+    echoes: list[Echo] = []
     error: Stack | None = None
     """The exception or fatal signal of its own that ended it."""
-    caught: list[Stack] = field(default_factory=list)
+    caught: list[Stack] = []
     sample: Stack | None = None
     """Its stack while it lived, or when it was interrupted."""
     exit: Exit | None = None
@@ -106,59 +106,63 @@ class Process:
     left: Event | None = None
     """Shows that it reached the end of its program."""
     has_dump: bool = False
-    progress: list[Progress] = field(default_factory=list)
+    progress: list[Progress] = []
 
     @property
     def wait(self) -> Call:
         return self.waits[0]
 
     def wait_in(self, group: str) -> Call | None:
-        return next((wait for wait in self.waits if wait.group == group), None)
+        for wait in self.waits:
+            if wait.group == group:
+                return wait
+        return None
 
     def echo(self, *kinds: str) -> Echo | None:
-        return next((echo for echo in self.echoes if echo.kind in kinds), None)
+        for echo in self.echoes:
+            if echo.kind in kinds:
+                return echo
+        return None
 
 
-@dataclass(slots=True, eq=False)
-class Group:
+class Group(Struct, eq=False):
     name: str
     desc: str | None = None
     members: Sequence[int] | None = None
     """Global ranks, if all are known."""
     least_size: int = 2
-    waiters: list[Process] = field(default_factory=list)
+    waiters: list[Process] = []
     assumed: bool = False
     """The lines name no group, so the default group is a guess."""
 
 
-@dataclass(eq=False)
-class Attempt:
+class Attempt(Struct, eq=False):
     """One run of the job, from a start or restart to its end."""
 
     number: int
-    events: list[Event]
-    ranks: dict[int, Process] = field(default_factory=dict)
-    unnamed: list[Process] = field(default_factory=list)
+    events: EventList
+    ranks: dict[int, Process] = {}
+    unnamed: list[Process] = []
     """Processes whose global rank the logs do not give."""
-    groups: dict[str, Group] = field(default_factory=dict)
+    groups: dict[str, Group] = {}
     world_size: int = 0
     """At least this many ranks ran."""
     world_size_known: bool = False
-    exits: list[Exit] = field(default_factory=list)
-    kills: list[Kill] = field(default_factory=list)
-    notices: dict[str, Notice] = field(default_factory=dict)
+    exits: list[Exit] = []
+    kills: list[Kill] = []
+    notices: dict[str, Notice] = {}
     """The last of each kind."""
-    progress: list[Progress] = field(default_factory=list)
-    absentees: list[tuple[Absentees | Desync, tuple[int, ...]]] = field(default_factory=list)
+    progress: list[Progress] = []
+    absentees: list[tuple[Absentees | Desync, tuple[int, ...]]] = []
     """Reports that name absent ranks, with those ranks as global ranks."""
-    tallies: dict[str, dict[Process, Tally]] = field(default_factory=dict)
-    launches: list[tuple[Launches, Process | None]] = field(default_factory=list)
-    hosts_by_address: dict[str, str] = field(default_factory=dict)
+    tallies: dict[str, dict[Process, Tally]] = {}
+    launches: list[tuple[Launches, Process | None]] = []
+    hosts_by_address: dict[str, str] = {}
     closed_communicators: Event | None = None
-    losses: list[str] = field(default_factory=list)
+    losses: list[str] = []
     """Ways in which lines are known to be missing."""
-    assumptions: list[str] = field(default_factory=list)
-    frameworks: set[str] = field(default_factory=set)
+    assumptions: list[str] = []
+    frameworks: set[str] = set()
     torch_version: tuple[int, int] | None = None
     """The oldest release that prints what the log shows, or None if nothing dates it."""
     uses_gloo: bool = False

@@ -1,11 +1,9 @@
 """Which frameworks and which torch the log shows, so that advice can speak their words."""
 
-import re
-
 from ..events import DumpSignal, Echo, Exit, Fingerprint, Identity, Notice, Stack, StuckWork, WorkStatus
 from .model import Attempt
 
-_SAMPLE = 5000
+_SAMPLE = 2000
 _BY_PATH = {
     "transformers/trainer": "transformers",
     "lightning/": "lightning",
@@ -41,7 +39,7 @@ def describe_setting(attempt: Attempt) -> None:
         elif isinstance(event, Fingerprint) and event.calls_before is None:
             versions.add((1, 10))
         elif isinstance(event, Echo):
-            attempt.uses_gloo |= bool(re.search(r"gloo/|Gloo\.cpp", event.origin.text))
+            attempt.uses_gloo |= "gloo/" in event.origin.text or "Gloo.cpp" in event.origin.text
         elif isinstance(event, (Notice, Identity, Exit)):
             kind = event.launcher if isinstance(event, Exit) else event.kind
             attempt.frameworks.update([_BY_KIND[kind]] if kind in _BY_KIND else [])

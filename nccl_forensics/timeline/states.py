@@ -51,7 +51,7 @@ def add_unnumbered_waits(folder: Folder) -> None:
         if not stack and process.sample and site_of(process.sample.frames).communicates:
             stack = process.sample
         counters = process.counters.get(DEFAULT_GROUP)
-        if counters and isinstance(counters.event, DumpSignal) and (counters.enqueued or 0) > (counters.completed or 0):
+        if counters and type(counters.event) is DumpSignal and (counters.enqueued or 0) > (counters.completed or 0):
             seq_num = (counters.completed or 0) + 1
             if not any(wait.group == DEFAULT_GROUP or wait.seq_num == seq_num for wait in process.waits):
                 process.waits.append(Call(counters.event, DEFAULT_GROUP, seq_num))
@@ -162,10 +162,14 @@ def settle_states(folder: Folder, segments: list[Segment]) -> None:
     _spread_hosts(attempt, identities.ranks_per_node)
     for process in attempt.processes:
         process.state = _state(process)
-    if not attempt.losses and attempt.groups:
+    if not attempt.losses and attempt.groups and _some_are_unseen(attempt):
         for rank in _would_be_heard(folder, segments):
             if folder.rank(rank).state == "unseen":
                 folder.rank(rank).state = "silent"
+
+
+def _some_are_unseen(attempt: Attempt) -> bool:
+    return len(attempt.ranks) < attempt.world_size or any(each.state == "unseen" for each in attempt.ranks.values())
 
 
 def _spread_hosts(attempt: Attempt, ranks_per_node: int | None) -> None:
@@ -177,13 +181,13 @@ def _spread_hosts(attempt: Attempt, ranks_per_node: int | None) -> None:
 
 
 def _state(process: Process) -> str:
-    signal = fatal_signal(process.exit)
     if process.error and process.error.kind == "exception":
         return "raised"
     if process.error:
         return "crashed"
     if process.waits:
         return "waiting"
+    signal = fatal_signal(process.exit)
     if signal in (4, 7, 8, 11) or (signal == 9 and not process.stopped and process.exit.launcher != "srun"):  # type: ignore[union-attr]
         return "crashed"
     if process.progress and process.progress[-1].activity in ("finished", "exiting"):
@@ -220,7 +224,7 @@ def _would_be_heard(folder: Folder, segments: list[Segment]) -> set[int]:
             frozen_bar = any(getattr(event, "ends_file", False) for event in segment.events[-1:])
             if re.sub(r"\d+", "", file) in kinds and (frozen_bar or not digest.ends_mid_line):
                 heard.add(identities.file_ranks[file])
-        elif file in reporters and any(_follows_reports(event, last_report[file]) for event in segment.events):
+        elif file in reporters and any(_follows_reports(event, last_report[file]) for event in segment.events[::-1]):
             ranks = reporters[file]
             only_log = len(reporters) == 1 and logs_of_kind[re.sub(r"\d+", "", file)] == 1
             if only_log and not _is_one_nodes_share(attempt, segment):
@@ -232,11 +236,7 @@ def _would_be_heard(folder: Folder, segments: list[Segment]) -> set[int]:
 
 def _is_one_nodes_share(attempt: Attempt, segment: Segment) -> bool:
     """Whether ranks that certainly printed something printed it elsewhere."""
-    started = {
-        event.comm_rank
-        for event in segment.events
-        if isinstance(event, Communicator) and event.nranks == attempt.world_size
-    }
+    started = {event.comm_rank for event in segment.events.only(Communicator) if event.nranks == attempt.world_size}
     if 1 < len(started) < attempt.world_size:
         return True
     speakers = {event.speaker.rank for event in segment.events}
