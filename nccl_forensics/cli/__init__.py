@@ -5,17 +5,12 @@ import io
 import os
 import sys
 
-import typer
-
 from ..reading import InputError
-from . import console
-from .commands import app
+from . import analysis, console
 
 BAD_USAGE = 2
 _INTERRUPTED = 130
 _CLOSED_PIPE = 141
-# Newer typer carries its own copy of click, so the class has no one name to import.
-_UsageError = next(base for base in typer.BadParameter.__mro__ if base.__name__ == "UsageError")
 
 
 def main() -> None:
@@ -28,14 +23,19 @@ def main() -> None:
     sys.exit(status)
 
 
+def _dispatch(arguments: list[str]) -> int:
+    # Loading typer takes a third of the time of a paste, and is needless when there is no option to read.
+    if arguments[:1] == ["analyze"] and all(each == "-" or not each.startswith("-") for each in arguments):
+        return analysis.report(arguments[1:])
+    from .commands import dispatch
+
+    return dispatch(arguments)
+
+
 def run(arguments: list[str]) -> int:
-    command = typer.main.get_command(app)
     try:
-        with command.make_context("nccl-forensics", arguments or ["--help"]) as context:
-            command.invoke(context)
+        status = _dispatch(arguments)
         sys.stdout.flush()
-    except typer.Exit as exit:
-        return exit.exit_code
     except KeyboardInterrupt:
         return _INTERRUPTED
     except BrokenPipeError:
@@ -48,7 +48,4 @@ def run(arguments: list[str]) -> int:
     except OSError as error:
         console.warn(f"{error.filename or 'output'}: {error.strerror or error}")
         return BAD_USAGE
-    except _UsageError as error:  # type: ignore[misc]
-        console.warn(f"{error.format_message()} (see --help)")
-        return BAD_USAGE
-    return 0
+    return status

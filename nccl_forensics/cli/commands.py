@@ -2,24 +2,24 @@
 
 import enum
 import gc
-import os
 import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from ..diagnosis import Diagnosis
 from ..parsing import Digest, stream_events
 from ..pipeline import diagnose_inputs, require_readable
-from ..reading import Input, InputError
-from ..reports import as_json, markdown, terminal
+from ..reading import InputError
+from ..reports import terminal
 from ..timeline import Layout
 from ..workers import Workers
 from . import console
+from .analysis import NOTHING_RECOGNISED, report
 from .check import check
 
-NOTHING_RECOGNISED = 3
+# Newer typer carries its own copy of click, so the class has no one name to import.
+_UsageError = next(base for base in typer.BadParameter.__mro__ if base.__name__ == "UsageError")
 
 app = typer.Typer(
     help="Names the lagging rank and the likely cause of a hung or dead PyTorch multi-GPU job.",
@@ -34,6 +34,19 @@ Logs = Annotated[
 ]
 Jobs = Annotated[int | None, typer.Option(metavar="N", help="Processes to use. 1 stays in this one.")]
 Dask = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Use this Dask scheduler's workers.")]
+
+
+def dispatch(arguments: list[str]) -> int:
+    """Returns the exit status."""
+    command = typer.main.get_command(app)
+    try:
+        with command.make_context("nccl-forensics", arguments or ["--help"]) as context:
+            command.invoke(context)
+    except typer.Exit as exit:
+        return exit.exit_code
+    except _UsageError as error:  # type: ignore[misc]
+        raise InputError(f"{error.format_message()} (see --help)") from error
+    return 0
 
 
 class ReportFormat(str, enum.Enum):
@@ -69,45 +82,8 @@ def analyze(
     dask: Dask = None,
 ) -> None:
     """Say which rank lagged, at which collective, why, and what to do."""
-    inputs, skipped = console.gather_inputs(paths, read_twice=format is ReportFormat.html)
-    if output:
-        inputs = _without_output(inputs, output, paths or [])
-    with console.reading_bar(inputs) as advance:
-        layout = Layout(world_size, ranks_per_node)
-        diagnosis = diagnose_inputs(
-            inputs, skipped, layout, attempt, Workers(jobs, dask), lambda item: advance(item.size), source or ()
-        )
-    if output:
-        output.write_text(_render(diagnosis, format, inputs), encoding="utf-8", errors="replace")
-    elif format is ReportFormat.text:
-        console.show(terminal.lines(diagnosis, console.width()))
-    else:
-        sys.stdout.write(_render(diagnosis, format, inputs))
-    if not diagnosis.recognised:
-        raise typer.Exit(NOTHING_RECOGNISED)
-
-
-def _without_output(inputs: list[Input], output: Path, paths: list[str]) -> list[Input]:
-    """An earlier report in the log folder is no evidence, and a log must never be overwritten."""
-    if not output.parent.is_dir():
-        raise InputError(f"{output.parent}: no such folder for --output")
-    target = os.path.realpath(output)
-    others = [item for item in inputs if os.path.realpath(item.name) != target]
-    if len(others) < len(inputs):
-        content = output.read_bytes() if output.stat().st_size < 2**24 else b"a large log"
-        earlier_report = not content or b"nccl-forensics explain" in content or b'"schema_version"' in content[:40]
-        if not earlier_report or target in map(os.path.realpath, paths):
-            raise InputError(f"{output} is one of the logs; choose another name for --output")
-    return others
-
-
-def _render(diagnosis: Diagnosis, format: ReportFormat, inputs: list[Input]) -> str:
-    if format is ReportFormat.html:
-        from ..reports import page
-
-        return page.render(diagnosis, inputs)
-    renderers = {"text": terminal.render, "json": as_json.render, "markdown": markdown.render}
-    return renderers[format.value](diagnosis)
+    layout, workers = Layout(world_size, ranks_per_node), Workers(jobs, dask)
+    raise typer.Exit(report(paths or [], format.value, output, source or (), layout, attempt, workers))
 
 
 @app.command()

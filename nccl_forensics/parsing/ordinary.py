@@ -32,7 +32,7 @@ _ACTIVITIES = (
 class LookBack:
     def __init__(self, file: str) -> None:
         self._file = file
-        self._pieces: deque[tuple[bytes, list[int] | int, bool]] = deque(maxlen=LOOK_BACK_LINES)
+        self._pieces: deque[tuple[bytes | memoryview, list[int] | int, bool]] = deque(maxlen=LOOK_BACK_LINES)
         self._allowance = _LINES_PER_FILE
         self._budget = Budget()
         self.has_text = False
@@ -50,8 +50,10 @@ class LookBack:
             start = data.find(b"\n", last_frame, end) + 1 or end
         if _NOTHING_TO_READ.fullmatch(data, start, end):
             return
-        text = data[start : end - data.endswith(b"\n", start, end)]
-        last = block.line_numbers[:next_index][-text.count(b"\n") - 1 :] if block.line_numbers else None
+        end -= data.endswith(b"\n", start, end)
+        # The oldest piece is not copied, because the next block's will probably replace it unread.
+        text = memoryview(data)[start:end] if not self._pieces else data[start:end]
+        last = block.line_numbers[:next_index][-data.count(b"\n", start, end) - 1 :] if block.line_numbers else None
         self._pieces.append((text, last or block.first_line + next_index - 1, False))
         self.has_text = True
 
@@ -80,7 +82,7 @@ class LookBack:
 
     def _newest_first(self) -> Iterator[tuple[bytes, int, bool]]:
         for text, numbers, glued in reversed(self._pieces):
-            for back, line in enumerate(reversed(text.split(b"\n"))):
+            for back, line in enumerate(reversed(bytes(text).split(b"\n"))):
                 if line.strip() and not _NOT_THE_PROGRAMS.search(line):
                     yield line, numbers - back if isinstance(numbers, int) else numbers[-1 - back], glued
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from ..events import Event, Exit, Kill, Notice, Piece
-from ..reading import Block
+from ..reading import Block, count_newlines
 from .assembler import Assembler
 from .dense import DenseCalls
 from .lines import LineReader, Record
@@ -113,7 +113,7 @@ class Scanner:
             self._unrecognised(data[start:stop].rstrip(b"\r\n"), number, block, start, stop, index)
             start = stop
         if start < end:
-            index = block.lines if end == len(data) else index + data.count(b"\n", start, end)
+            index = block.lines if end == len(data) else index + count_newlines(data[start:end])
             self.look_back.keep(block, start, end, index)
         return index
 

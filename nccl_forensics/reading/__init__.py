@@ -1,6 +1,6 @@
 """Turns paths, archives and standard input into blocks of bytes. It knows nothing of messages."""
 
-from .blocks import Block, read_blocks
+from .blocks import Block, count_newlines, read_blocks
 from .context import lines_around
 from .limits import MAX_RANKS, InputError
 from .sources import Input, Skipped, Source, find_inputs, open_input
@@ -12,6 +12,7 @@ __all__ = [
     "InputError",
     "Skipped",
     "Source",
+    "count_newlines",
     "find_inputs",
     "lines_around",
     "open_input",

@@ -1,5 +1,6 @@
 """Cutting a source into blocks of whole lines."""
 
+import itertools
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -8,7 +9,11 @@ from . import envelopes, limits, pastes
 from .limits import InputError
 from .sources import Source
 
-BLOCK_BYTES = 2**20
+BLOCK_BYTES = 2**18
+"""Each block is searched several times, and this much stays in a core's cache."""
+_HEAD_BYTES = 2**20
+"""A file that is shorter may be a paste."""
+_LONGEST_LINE = 2**20
 _OVERLAP_BYTES = 4096
 _SMALL_READ_BYTES = 120_000
 _COLOUR = re.compile(rb"\x1b\[[0-9;?]{0,32}[A-Za-z]")
@@ -34,7 +39,7 @@ class Block(NamedTuple):
 def read_blocks(source: Source, block_bytes: int = BLOCK_BYTES) -> Iterator[Block]:
     head = _read_head(source)
     if kind := _document_kind(head):
-        rest = source.stream.read(limits.MAX_DOCUMENT_BYTES) if len(head) == BLOCK_BYTES else b""
+        rest = source.stream.read(limits.MAX_DOCUMENT_BYTES) if len(head) == _HEAD_BYTES else b""
         if len(head) + len(rest) > limits.MAX_DOCUMENT_BYTES:
             raise ValueError(f"larger than {limits.MAX_DOCUMENT_BYTES >> 20} MB, which is the limit for a dump")
         yield Block(head + rest, kind=kind)
@@ -43,13 +48,13 @@ def read_blocks(source: Source, block_bytes: int = BLOCK_BYTES) -> Iterator[Bloc
         yield Block(b"", kind="binary")
         return
     unpack = envelopes.unpacker_for(head)
-    if not unpack and len(head) < block_bytes:
+    if not unpack and len(head) < _HEAD_BYTES and block_bytes >= min(BLOCK_BYTES, len(head)):
         data, line_numbers = pastes.tidy(_without_colour(head))
-        yield Block(data, 1, line_numbers, newlines=_count_newlines(data))
+        yield Block(data, 1, line_numbers, newlines=count_newlines(data))
         return
     first_line = 1
     for chunk in _whole_lines(head, source, block_bytes):
-        newlines = _count_newlines(chunk)
+        newlines = count_newlines(chunk)
         data, numbers = unpack(chunk, first_line) if unpack else (chunk, None)
         yield Block(_without_colour(data), first_line, numbers, newlines=len(numbers) - 1 if numbers else newlines)
         first_line += newlines
@@ -58,38 +63,28 @@ def read_blocks(source: Source, block_bytes: int = BLOCK_BYTES) -> Iterator[Bloc
 def _read_head(source: Source) -> bytes:
     # From 128 KB up malloc maps fresh pages for a buffer, which doubles the cost of reading thousands of small files.
     head = source.stream.read(_SMALL_READ_BYTES)
-    return head + source.stream.read(BLOCK_BYTES - len(head)) if len(head) == _SMALL_READ_BYTES else head
+    return head + source.stream.read(_HEAD_BYTES - len(head)) if len(head) == _SMALL_READ_BYTES else head
 
 
 def _whole_lines(head: bytes, source: Source, block_bytes: int) -> Iterator[bytes]:
-    total, rest, more = 0, b"", head
-    while more:
+    total, rest = 0, b""
+    first_reads = (head[start : start + block_bytes] for start in range(0, len(head), block_bytes))
+    for more in itertools.chain(first_reads, iter(lambda: source.stream.read(block_bytes), b"")):
         total += len(more)
-        if total > source.max_bytes and more is not head:
+        if total > max(source.max_bytes, len(head)):
             raise InputError(f"{source.name}: expands past {source.max_bytes / 2**30:.0f} GB, which is its limit")
-        if len(rest) + len(more) == block_bytes and (end := more.rfind(b"\n") + 1):
-            # The usual case, in which the block's bytes are copied only once.
+        if end := more.rfind(b"\n") + 1:
             yield rest + memoryview(more)[:end]
             rest = more[end:]
-        else:
-            rest += more
-        while len(rest) >= block_bytes:
-            end = rest.rfind(b"\n", 0, block_bytes) + 1 or rest.find(b"\n", 0, BLOCK_BYTES) + 1
-            if end:
-                yield rest[:end]
-                rest = rest[end:]
-            elif len(rest) >= BLOCK_BYTES:
-                # One endless line. A record that this cut tears is whole in the overlap.
-                yield rest[:BLOCK_BYTES]
-                rest = rest[BLOCK_BYTES - _OVERLAP_BYTES :]
-            else:
-                break
-        more = source.stream.read(BLOCK_BYTES - len(rest) % BLOCK_BYTES)
+        elif len(rest := rest + more) >= _LONGEST_LINE:
+            # One endless line. A record that this cut tears is whole in the overlap.
+            yield rest
+            rest = rest[-_OVERLAP_BYTES:]
     if rest:
         yield rest
 
 
-def _count_newlines(data: bytes) -> int:
+def count_newlines(data: bytes) -> int:
     """`replace` leaps from one newline to the next, and so is twice as fast as `count`, which visits each byte."""
     return len(data) - len(data.replace(b"\n", b""))
 
