@@ -30,7 +30,7 @@ ANCHORED = {
 
 def rules_in(line):
     found, floor = [], 0
-    for at, anchor in messages().hits(line):
+    for at, anchor in messages().literals.matches(line):
         if at >= floor and (match := messages().match(line, at, anchor, floor, Budget(), False)):
             start, plan = match
             found.append(plan.rule)

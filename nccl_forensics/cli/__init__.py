@@ -24,9 +24,8 @@ def main() -> None:
 
 
 def _dispatch(arguments: list[str]) -> int:
-    # Loading typer takes a third of the time of a paste, and is needless when there is no option to read.
-    if arguments[:1] == ["analyze"] and all(each == "-" or not each.startswith("-") for each in arguments):
-        return analysis.report(arguments[1:])
+    if arguments[:1] == ["analyze"] and (options := analysis.read_plainly(arguments[1:])):
+        return analysis.report(**options)
     from .commands import dispatch
 
     return dispatch(arguments)

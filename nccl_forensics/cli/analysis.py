@@ -1,9 +1,11 @@
-"""What the `analyze` command does, once its options are read."""
+"""The `analyze` command, apart from its help."""
 
+import enum
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 from ..diagnosis import Diagnosis
 from ..pipeline import diagnose_inputs
@@ -16,29 +18,65 @@ from . import console
 NOTHING_RECOGNISED = 3
 
 
+class ReportFormat(str, enum.Enum):
+    text = "text"
+    json = "json"
+    markdown = "markdown"
+    html = "html"
+
+
+_SINGLE_VALUED: dict[str, Callable[[str], object]] = {
+    "--format": ReportFormat, "--output": Path, "--world-size": int, "--ranks-per-node": int, "--attempt": int,
+    "--jobs": int,
+}  # fmt: skip
+
+
+def read_plainly(arguments: list[str]) -> dict[str, Any] | None:
+    """The arguments of `report`, or None if typer must read them: for help, for a mistake, or for a rarer form.
+
+    Loading typer takes a third of the time of a small analysis.
+    """
+    options: dict[str, Any] = {"paths": []}
+    words = iter(arguments)
+    for word in words:
+        if word == "-" or not word.startswith("-"):
+            options["paths"].append(word)
+            continue
+        name, equals, value = word.partition("=")
+        try:
+            options[name[2:].replace("-", "_")] = _SINGLE_VALUED[name](value if equals else next(words))
+        except (KeyError, ValueError, StopIteration):
+            return None
+    return options
+
+
 def report(
     paths: list[str],
-    format: str = "text",
+    format: ReportFormat = ReportFormat.text,
     output: Path | None = None,
     source: Sequence[str] = (),
-    layout: Layout | None = None,
+    world_size: int | None = None,
+    ranks_per_node: int | None = None,
     attempt: int | None = None,
-    workers: Workers | None = None,
+    jobs: int | None = None,
+    dask: str | None = None,
 ) -> int:
     """Returns the exit status."""
-    inputs, skipped = console.gather_inputs(paths, read_twice=format == "html")
+    layout, workers = Layout(world_size, ranks_per_node), Workers(jobs, dask)
+    inputs, skipped = console.gather_inputs(paths, read_twice=format is ReportFormat.html)
     if output:
         inputs = _without_output(inputs, output, paths)
     with console.reading_bar(inputs) as advance:
-        diagnosis = diagnose_inputs(
-            inputs, skipped, layout or Layout(), attempt, workers or Workers(), lambda item: advance(item.size), source
-        )
+        diagnosis = diagnose_inputs(inputs, skipped, layout, attempt, workers, lambda item: advance(item.size), source)
     if output:
         output.write_text(_render(diagnosis, format, inputs), encoding="utf-8", errors="replace")
-    elif format == "text":
+    elif format is ReportFormat.text:
         console.show(terminal.lines(diagnosis, console.width()))
     else:
         sys.stdout.write(_render(diagnosis, format, inputs))
+    # In a cycle, a large job's events wait for the collector, which the process does not run before it ends.
+    unfreed: list[object] = [diagnosis]
+    unfreed.append(unfreed)
     return 0 if diagnosis.recognised else NOTHING_RECOGNISED
 
 
@@ -56,10 +94,10 @@ def _without_output(inputs: list[Input], output: Path, paths: list[str]) -> list
     return others
 
 
-def _render(diagnosis: Diagnosis, format: str, inputs: list[Input]) -> str:
-    if format == "html":
+def _render(diagnosis: Diagnosis, format: ReportFormat, inputs: list[Input]) -> str:
+    if format is ReportFormat.html:
         from ..reports import page
 
         return page.render(diagnosis, inputs)
     renderers = {"text": terminal.render, "json": as_json.render, "markdown": markdown.render}
-    return renderers[format](diagnosis)
+    return renderers[format.value](diagnosis)

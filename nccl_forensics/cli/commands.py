@@ -15,7 +15,7 @@ from ..reports import terminal
 from ..timeline import Layout
 from ..workers import Workers
 from . import console
-from .analysis import NOTHING_RECOGNISED, report
+from .analysis import NOTHING_RECOGNISED, ReportFormat, report
 from .check import check
 
 # Newer typer carries its own copy of click, so the class has no one name to import.
@@ -49,13 +49,6 @@ def dispatch(arguments: list[str]) -> int:
     return 0
 
 
-class ReportFormat(str, enum.Enum):
-    text = "text"
-    json = "json"
-    markdown = "markdown"
-    html = "html"
-
-
 class TriageFormat(str, enum.Enum):
     text = "text"
     json = "json"
@@ -82,8 +75,7 @@ def analyze(
     dask: Dask = None,
 ) -> None:
     """Say which rank lagged, at which collective, why, and what to do."""
-    layout, workers = Layout(world_size, ranks_per_node), Workers(jobs, dask)
-    raise typer.Exit(report(paths or [], format.value, output, source or (), layout, attempt, workers))
+    raise typer.Exit(report(paths or [], format, output, source or (), world_size, ranks_per_node, attempt, jobs, dask))
 
 
 @app.command()

@@ -64,7 +64,7 @@ class Family:
         text = _source("shared") + _source(name)
         self.rules: list[str] = re.findall(r"^([a-z]\w*):", text, re.MULTILINE)
         self._fields = set(re.findall(r"^([A-Z]\w*)(?:\.\d)?:", text, re.MULTILINE))
-        cache = _cache_file(f"{name}.pickle")
+        cache = cache_file(f"{name}.pickle")
         self.lark = lark.Lark(
             text + "\nJUNK.-9: /.+/s\n",
             parser="lalr",
@@ -158,7 +158,7 @@ def locator(name: str) -> re.Pattern[bytes]:
 @functools.cache
 def _derived() -> Any:
     """Kept on disk, so that a run builds parsers only for the families that its log contains."""
-    cache = _cache_file("derived.json")
+    cache = cache_file("derived.json")
     if cache:
         with contextlib.suppress(OSError, ValueError):
             return json.loads(cache.read_text())
@@ -189,6 +189,6 @@ def _cache_folder() -> Path | None:
     return folder
 
 
-def _cache_file(name: str) -> Path | None:
+def cache_file(name: str) -> Path | None:
     folder = _cache_folder()
     return folder / name if folder else None

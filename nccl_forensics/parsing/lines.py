@@ -1,5 +1,7 @@
 """One line to its events. A line can hold several records, each with its own prefixes."""
 
+import contextlib
+
 from ..events import NOBODY, Event, Origin
 from .mapping import NO_EVENT, builder
 from .prefixes import LONG_LEAD, Layout, layout_of, overlay, read_clock, read_lead
@@ -7,7 +9,6 @@ from .repeats import Repeats, repeat_test
 from .shapes import HEX, Budget, Plan, ShapeMemo, cutter, messages
 
 _QUOTE_BYTES = 480
-_MAX_RECORDS = 2000
 _LONGEST_MEMOISED = 2048
 _MUST_PARSE = {"watchdog", "mismatch"}
 
@@ -47,16 +48,27 @@ class LineReader:
         self._messages = messages()
         self._host = b""
 
+    def recall(self, line: bytes, number: int) -> list[Record] | None:
+        """The records of a line whose shape is known, or else None."""
+        if not self._reuse or len(line) >= _LONGEST_MEMOISED:
+            return None
+        if (steps := _lines.known.get(line.translate(HEX))) is None:
+            return None
+        try:
+            return self._follow(steps, line, number)
+        except ValueError:
+            return None
+
     def read(self, line: bytes, number: int) -> list[Record] | None:
         """None if the line looks as if it should parse, and does not."""
+        if (records := self.recall(line, number)) is not None:
+            return records
         shape = line.translate(HEX) if self._reuse and len(line) < _LONGEST_MEMOISED else None
-        try:
-            if shape and (steps := _lines.known.get(shape)) is not None:
-                return self._follow(steps, line, number) if steps else []
-            return self._work_out(line, number, shape)
-        except ValueError:
-            # A letter where the first line of this shape had a digit, or the other way round.
-            return LineReader(self.file, self.budget, reuse_shapes=False)._work_out(line, number, None)
+        with contextlib.suppress(ValueError):
+            if shape not in _lines.known:
+                return self._work_out(line, number, shape)
+        # A letter where the first line of this shape had a digit, or the other way round.
+        return LineReader(self.file, self.budget, reuse_shapes=False)._work_out(line, number, None)
 
     def _follow(self, steps: list[_Step], line: bytes, number: int) -> list[Record]:
         records: list[Record] = []
@@ -88,7 +100,7 @@ class LineReader:
         return records
 
     def _work_out(self, line: bytes, number: int, shape: bytes | None) -> list[Record] | None:
-        hits = self._messages.hits(line)[:_MAX_RECORDS]
+        hits = self._messages.literals.matches(line)
         if len(hits) > 1 and self._host and (seam := line.find(self._host, hits[0][0], hits[-1][0])) > 0:
             return self._read_torn(line, number, seam)
         steps: list[_Step] = []

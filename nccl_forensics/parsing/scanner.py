@@ -10,7 +10,7 @@ from .lines import LineReader, Record
 from .ordinary import LookBack
 from .repeats import Repeats
 from .shapes import Budget, messages
-from .tracebacks import TracebackBodies, header_ends
+from .tracebacks import TracebackBodies
 
 PARSES_PER_FILE = 40_000
 PARSES_FOR_THE_END = 10_000
@@ -57,50 +57,49 @@ class Scanner:
         self.has_gaps |= b"\0" in data
         block = block._replace(data=data)
         events = self._events = list[Event]()
-        assembler, look_back, read = self._assembler, self.look_back, self._reader.read
-        first_line, line_numbers = block.first_line, block.line_numbers
-        position = index = 0
-        # Anchors are sought up to one header at a time, to spare the search the frames that are taken with it.
-        for stop in (*header_ends(data), len(data)):
-            base = position
-            for hit in messages().offsets(data[base:stop]):
-                hit += base
-                if hit < position:
+        assembler, look_back, recall = self._assembler, self.look_back, self._reader.recall
+        size, first_line, line_numbers = len(data), block.first_line, block.line_numbers
+        view, next_anchor = memoryview(data), messages().literals.first_end
+        end = index = anchor_end = 0
+        while end < size:
+            start, end = end, data.find(b"\n", end) + 1 or size
+            line = data[start:end].rstrip(b"\r\n")
+            number = line_numbers[index] if line_numbers else first_line + index
+            # Messages come in runs, so anchors are sought only once a line has a shape that is not known.
+            records = recall(line, number)
+            if records is None:
+                if anchor_end <= start:
+                    anchor_end = start + (next_anchor(view[start:]) or size + 1)
+                if anchor_end > end:
+                    end = size if anchor_end > size else data.rfind(b"\n", start, anchor_end) + 1
+                    index = self._pass_over(block, start, end, index)
                     continue
-                if start := data.rfind(b"\n", position, hit) + 1:
-                    index = self._pass_over(block, position, start, index)
-                else:
-                    start = position
-                position = data.find(b"\n", hit) + 1 or len(data)
-                line = data[start:position].rstrip(b"\r\n")
-                number = line_numbers[index] if line_numbers else first_line + index
-                records = read(line, number)
+                records = self._reader.read(line, number)
                 if records is None:
-                    records = self._read_wrapped(line, number, data[position : position + 1000])
-                elif omitted and index in omitted:
-                    records = [DenseCalls.standing_for(records[0], omitted[index])]
-                index += 1
-                if not records:
-                    self._unrecognised(line, number, block, start, position, index)
-                    continue
-                first, message_start = records[0]
-                ready = assembler.feed(line, number, records)
-                if type(first) is Notice and first.kind == "checkpoint":
-                    look_back.keep(block, start, position, index)
-                elif _PERCENT in line and b"%|" in line:
-                    look_back.keep_bar(line[:message_start], number)
-                if ready:
-                    if look_back.has_text and (ready[0].is_failure or ready[-1].is_failure):
-                        events += look_back.read()
-                    events += ready
-                if type(first) is Piece:
-                    if first.kind == "traceback" and (body := TracebackBodies.take(data, start, position)):
-                        frames, lines, position = body
-                        assembler.take_frames(frames, lines)
-                        index += lines
-                elif type(first) in _ENDINGS:
-                    self.repeats.recent.clear()  # a restart may fail in exactly the same words
-        self._pass_over(block, position, len(data), index)
+                    records = self._read_wrapped(line, number, data[end : end + 1000])
+            if omitted and index in omitted:
+                records = [DenseCalls.standing_for(records[0], omitted[index])]
+            index += 1
+            if not records:
+                self._unrecognised(line, number, block, start, end, index)
+                continue
+            first, message_start = records[0]
+            ready = assembler.feed(line, number, records)
+            if type(first) is Notice and first.kind == "checkpoint":
+                look_back.keep(block, start, end, index)
+            elif _PERCENT in line and b"%|" in line:
+                look_back.keep_bar(line[:message_start], number)
+            if ready:
+                if look_back.has_text and (ready[0].is_failure or ready[-1].is_failure):
+                    events += look_back.read()
+                events += ready
+            if type(first) is Piece:
+                if first.kind == "traceback" and (body := TracebackBodies.take(data, start, end)):
+                    frames, lines, end = body
+                    assembler.take_frames(frames, lines)
+                    index += lines
+            elif type(first) in _ENDINGS:
+                self.repeats.recent.clear()  # a restart may fail in exactly the same words
         return events
 
     def _pass_over(self, block: Block, start: int, end: int, index: int) -> int:

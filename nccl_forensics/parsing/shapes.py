@@ -9,19 +9,15 @@ from collections.abc import Callable, Sequence
 from operator import itemgetter
 from typing import Generic, NamedTuple, TypeVar
 
-import ahocorasick_rs
-
 from . import grammar
+from .literals import Literals
 
 DIGITS = bytes.maketrans(b"123456789", b"0" * 9)
 HEX = bytes.maketrans(b"123456789abcdef", b"0" * 15)
 _MASKS = {"hex": HEX, "digits": DIGITS, "none": None}
-_START = itemgetter(1)
 WINDOW_BYTES = 4096
 _HEAD_BYTES = 1024
 _MAX_SHAPES = 20_000
-# Past 64 patterns the library gives up its vectorised search and is four times slower.
-_ANCHORS_PER_AUTOMATON = 64
 
 
 class Plan:
@@ -120,7 +116,7 @@ class Messages:
     def __init__(self) -> None:
         rows = grammar.anchors()
         literals = sorted({row.anchor for row in rows})
-        # An automaton reports one match at a place, so an anchor stands for those that start with it.
+        # An anchor stands for those that start with it, so that the longest message at a place can be chosen.
         roots = [a for i, a in enumerate(literals) if not any(map(a.startswith, literals[max(0, i - 8) : i]))]
         shared: dict[tuple[str, str | None], list[grammar.Anchored]] = {}
         for row in rows:
@@ -134,26 +130,7 @@ class Messages:
         ]
         self.ignores_digits = [all(r.mask for r in rules) for rules in self._candidates]
         self.anchors = [root.encode() for root in roots]
-        self._automata = [
-            (first, ahocorasick_rs.BytesAhoCorasick(chunk, ahocorasick_rs.MatchKind.LeftmostFirst))
-            for first in range(0, len(roots), _ANCHORS_PER_AUTOMATON)
-            for chunk in [self.anchors[first : first + _ANCHORS_PER_AUTOMATON]]
-        ]
-
-    def offsets(self, data: bytes) -> list[int]:
-        """Where the anchors are in `data`, in order."""
-        matches = []
-        for _, automaton in self._automata:
-            matches += automaton.find_matches_as_indexes(data)
-        return sorted(map(_START, matches))
-
-    def hits(self, data: bytes) -> list[tuple[int, int]]:
-        """The offset and number of each anchor in `data`, in order."""
-        return sorted(
-            (start, first + index)
-            for first, automaton in self._automata
-            for index, start, _ in automaton.find_matches_as_indexes(data)
-        )
+        self.literals = Literals(self.anchors)
 
     def match(
         self, line: bytes, at: int, anchor: int, floor: int, budget: Budget, reuse: bool = True

@@ -4,22 +4,14 @@ import functools
 import re
 from typing import NamedTuple
 
-import ahocorasick_rs
-
 from ..events import Frame, Piece
 from .lines import LineReader
 from .shapes import Budget
 
 MAX_FRAMES = 400
 _HEADER = b"Traceback (most recent call last):\n"
-_HEADERS = ahocorasick_rs.BytesAhoCorasick([_HEADER], ahocorasick_rs.MatchKind.LeftmostFirst)
 _LONGEST_PREFIX = 200
 _BODY = re.compile(rb"([^\n]*?)" + re.escape(_HEADER) + rb"((?:\1 [^\n]*\n)+)")
-
-
-def header_ends(data: bytes) -> list[int]:
-    """Where the frames of each traceback would start."""
-    return [end for _, _, end in _HEADERS.find_matches_as_indexes(data)]
 
 
 class Body(NamedTuple):

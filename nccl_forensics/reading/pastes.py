@@ -3,15 +3,12 @@
 import itertools
 import re
 
-from ahocorasick_rs import BytesAhoCorasick, MatchKind
-
 _PUNCTUATION = {
     "\u2018": "'", "\u2019": "'", "\u201c": '"', "\u201d": '"', "\u00a0": " ", "\ufeff": "", "\u200b": "",
     "\u2013 Process": "-- Process",
 }  # fmt: skip
 _ESCAPES = {b"#015": b"\r", b"#011": b"\t", b"&quot;": b'"', b"&lt;": b"<", b"&gt;": b">", b"&#39;": b"'"}
 _REPLACEMENTS = {old.encode(): new.encode() for old, new in _PUNCTUATION.items()} | _ESCAPES
-_REPLACEABLE = BytesAhoCorasick(list(_REPLACEMENTS), MatchKind.LeftmostFirst)
 _SPELT_OUT_COLOUR = re.compile(rb"(?:ESC|#033|\^\[|\\x1b|\\u001b|\\033)?\[[0-9;]{1,16}m")
 _QUOTE_MARKS = re.compile(rb"^(?:> ?)+", re.MULTILINE)
 _LINE_START = re.compile(r"\[(?:rank\d|default\d|[IWEF][\d ])|[IWEF]\d{4} |\s\s|File \"|frame #|Traceback |\d{4}-\d\d-")
@@ -22,7 +19,9 @@ _LARGEST_PASTE = 2**16
 
 def tidy(data: bytes) -> tuple[bytes, list[int] | None]:
     """The clean text and, if wrapped lines were joined, the number that each line had."""
-    if _REPLACEABLE.find_matches_as_indexes(data):
+    # Syslog's "#015" is slow to search for, and in a long log only progress bars have it.
+    escaped = (len(data) <= _LARGEST_PASTE or b"%" in data) and b"#015" in data
+    if escaped or not data.isascii() or b";" in data:
         for old, new in _REPLACEMENTS.items():
             data = data.replace(old, new)
     if len(data) <= _LARGEST_PASTE and b"[0m" in data:

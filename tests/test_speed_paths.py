@@ -1,0 +1,61 @@
+"""Each short cut must give what the long way gives."""
+
+import inspect
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import nccl_forensics
+from nccl_forensics.cli import analysis, commands
+from nccl_forensics.parsing import literals
+from tests.lines import timeouts
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "",
+        "- a b",
+        "a --format json b --jobs=2",
+        "--format=html --output report.html a",
+        "--world-size 16 --ranks-per-node=8 --attempt 0 --attempt 1 a",
+        "--output --jobs a",
+        "--attempt -1",
+    ],
+)
+def test_options_read_plainly_are_those_that_typer_reads(words, monkeypatch):
+    signature, seen = inspect.signature(analysis.report), []
+
+    def spy(*arguments, **options):
+        bound = signature.bind(*arguments, **options)
+        bound.apply_defaults()
+        seen.append(bound.arguments)
+        return 0
+
+    monkeypatch.setattr(commands, "report", spy)
+    commands.dispatch(["analyze", *words.split()])
+    spy(**analysis.read_plainly(words.split()))
+    assert seen[0] == seen[1]
+
+
+@pytest.mark.parametrize("words", ["-h", "--format yaml", "--jobs", "--jobs two", "--job 2", "-- -a", "--source a"])
+def test_anything_else_is_left_to_typer(words):
+    assert analysis.read_plainly(words.split()) is None
+
+
+def test_threads_can_read_at_once():
+    log = "step done\n" * 300_000 + timeouts([0, 1, 3])
+    with ThreadPoolExecutor(4) as pool:
+        reports = list(pool.map(lambda _: nccl_forensics.analyze_text(log).to_dict(), range(8)))
+    assert reports[0]["waiting_ranks"] == [0, 1, 3]
+    assert all(report == reports[0] for report in reports)
+
+
+def test_a_damaged_search_database_is_built_again(tmp_path, monkeypatch):
+    monkeypatch.setattr(literals, "cache_file", lambda name: tmp_path / name)
+    literals.Literals([b"SeqNum", b"Op"])
+    (cache,) = tmp_path.iterdir()
+    whole = cache.read_bytes()
+    cache.write_bytes(whole[:-9])
+    assert literals.Literals([b"SeqNum", b"Op"]).matches(b"(SeqNum=4, OpType") == [(1, 0), (11, 1)]
+    assert cache.read_bytes() == whole
