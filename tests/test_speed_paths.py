@@ -47,7 +47,7 @@ def test_threads_can_read_at_once():
     log = "step done\n" * 300_000 + timeouts([0, 1, 3])
     with ThreadPoolExecutor(4) as pool:
         reports = list(pool.map(lambda _: nccl_forensics.analyze_text(log).to_dict(), range(8)))
-    assert reports[0]["waiting_ranks"] == [0, 1, 3]
+    assert reports[0]["waiting_rank_ranges"] == [[0, 1], [3, 3]]
     assert all(report == reports[0] for report in reports)
 
 
