@@ -147,3 +147,19 @@ def test_two_launchers_in_one_file_are_one_attempt():
         [1],
         ["gpu07"],
     )
+
+
+def test_the_monitors_abort_is_no_crash():
+    aborted = f"{lines.head(1)}[PG ID 0 PG GUID 0(default_pg) Rank 1] Terminating the process after attempting to dump debug info\n"
+    verdict = analyze_text(lines.dump_signal(1, 2, 2, source="rank 9") + aborted + ending([-15, -6])).verdict
+    assert (verdict.cause, verdict.culprit_ranks, verdict.suspect_ranks) == ("undetermined", [], [])
+
+
+def test_steps_of_its_peers_do_not_show_that_a_rank_survived():
+    def step(rank, number):
+        return f"[rank{rank}] step {number} loss 1.5\n"
+
+    before = "".join(step(rank, 1) for rank in range(4))
+    accumulating = "".join(step(rank, number) for number in range(2, 9) for rank in (0, 1, 3))
+    verdict = analyze_text(before + raised(2, "KeyError: 3") + accumulating + timeouts([0, 1, 3])).verdict
+    assert (verdict.cause, verdict.culprit_ranks) == ("rank_exception", [2])

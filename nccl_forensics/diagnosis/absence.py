@@ -40,7 +40,8 @@ def reported(attempt: Attempt, waiters: list[Process]) -> Stall | None:
         absent = [_process(attempt, rank) for rank in ranks]
         # A rank that shows the same call site only came late. One that waits elsewhere was held up in turn.
         absent = [p for p in absent if not p.waits or (p.wait.frames and p.wait.frames == waiters[0].wait.frames)]
-        if not absent or not (waiters := [process for process in waiters if process not in absent]):
+        late = set(absent)
+        if not absent or not (waiters := [process for process in waiters if process not in late]):
             return None
         stall = _stall(attempt, "absent", waiters, absent, named=True)
         assert stall.rest_call

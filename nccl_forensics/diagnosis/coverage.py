@@ -58,7 +58,7 @@ def coverage_notes(coverage: Coverage, attempt: Attempt, stalled: bool) -> list[
     notes = [*attempt.losses, *attempt.assumptions]
     if stalled and attempt.groups:
         unseen = [r for r in range(attempt.world_size) if r not in attempt.ranks or attempt.ranks[r].state == "unseen"]
-        unseen = [rank for rank in unseen if not any(rank in ranks for _, ranks in attempt.absentees)]
+        unseen = sorted(set(unseen).difference(*(ranks for _, ranks in attempt.absentees)))
         if unseen and not attempt.unnamed:
             notes.append(f"no report from {ranks_in_words(unseen)} was seen; that output may not have been supplied")
         if not attempt.world_size_known and not attempt.exits:

@@ -120,6 +120,7 @@ def unexplained_exit(attempt: Attempt) -> Finding | None:
         process
         for process in attempt.ranks.values()
         if process.exit and process.exit.exit_code and fatal_signal(process.exit) != 15
+        if not process.echo("monitor_aborts")  # it was told to end by another rank
     ]
     summary = f"{who(first)} ended with an error that is not in these logs"
     finding = Finding(

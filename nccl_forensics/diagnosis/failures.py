@@ -81,6 +81,11 @@ def _finding(attempt: Attempt, troubles: list[Trouble], everything: list[Trouble
     return finding
 
 
+def _victims(attempt: Attempt, failed: list[Process]) -> list[Process]:
+    own_fault = set(failed)
+    return [process for process in attempt.ranks.values() if process.waits and process not in own_fault]
+
+
 def _assign_blame(attempt: Attempt, finding: Finding, affected: list[Process], ranked: list[Process]) -> None:
     nameless = [process for process in affected if process.rank is None and process.error]
     world = attempt.world_size
@@ -88,7 +93,7 @@ def _assign_blame(attempt: Attempt, finding: Finding, affected: list[Process], r
     if world > 1 and max(len(ranked), len(nameless)) >= world and (sure_of_size or len(ranked) > 2):
         finding.all_ranks = True
         return
-    others_went_on = any(process.waits for process in attempt.ranks.values() if process not in ranked)
+    others_went_on = bool(_victims(attempt, ranked))
     # A bug that several ranks hit at once would have hit the rest too, had the launcher let them get there.
     race = finding.cause.endswith("_exception") and len(ranked) > 1 and not others_went_on
     # More faults than names: the launcher shows only the first process that it saw die.
@@ -110,8 +115,7 @@ def _evidence(attempt: Attempt, troubles: list[Trouble], first: Event, ranked: l
     evidence = [cite(first, note + (f"; {others:,} other rank{'s' * (others > 1)} failed alike" if others > 0 else ""))]
     exits = [process.exit for process in ranked[:1] if process.exit and process.exit is not first]
     evidence += [cite(exit, f"the launcher saw {who(ranked[:1])} end") for exit in exits]
-    victims = [process for process in attempt.ranks.values() if process.waits and process not in ranked]
-    if victims and ranked:
+    if ranked and (victims := _victims(attempt, ranked)):
         evidence.append(cite(victims[0].wait.event, f"an echo: {who(victims)} only lost a peer"))
     return evidence
 

@@ -182,7 +182,8 @@ def _verdict(ranking: Ranking) -> Verdict:
 
 def _on_root_cause(attempt: Attempt, finding: Finding) -> list[str]:
     named = [attempt.ranks.get(exit.rank) for exit in attempt.exits if exit.root_cause and exit.rank is not None]
-    victims: list[Process] = [p for p in named if p and p.waits and p not in finding.culprits]
+    culprits = set(finding.culprits)
+    victims: list[Process] = [p for p in named if p and p.waits and p not in culprits]
     if not victims or not finding.culprits:
         return []
     return [

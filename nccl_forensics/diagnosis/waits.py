@@ -8,6 +8,7 @@ from .findings import Evidence, cite
 from .stall import Link, Stall, at_boundary, cite_call
 from .wording import verb, who
 
+_MAX_COMPARISONS = 2**18
 _ROOTED_OPS = ("BROADCAST", "REDUCE", "GATHER", "SCATTER")
 """Some members finish these without the others."""
 
@@ -18,6 +19,9 @@ def links_of(attempt: Attempt) -> list[Link]:
     for process in attempt.ranks.values():
         if process.waits and (call := process.wait).group is not None and call.seq_num is not None:
             held[call.group, None if call.is_point_to_point else call.seq_num, call.peer].append(process)
+    comparisons = sum(len(attempt.groups[name].members or ()) for name, seq_num, _ in held if seq_num is not None)
+    if comparisons > _MAX_COMPARISONS + 16 * attempt.world_size:
+        return []  # the ranks stand at hundreds of numbers, and there is no cohort to compare with
     links = []
     for (name, seq_num, peer), waiters in held.items():
         group, call = attempt.groups[name], max((p.wait for p in waiters), key=lambda call: bool(call.frames))
@@ -26,8 +30,6 @@ def links_of(attempt: Attempt) -> list[Link]:
         if peer is not None and group.members and peer < len(group.members):
             awaited = [other] if (other := attempt.ranks.get(group.members[peer])) and other.has_dump else []
         links.append(Link(waiters, group, call, awaited))
-        if len(links) * len(members) > 2**24:
-            break  # every rank at a number of its own: there is no cohort to compare with
     return links
 
 

@@ -17,6 +17,7 @@ HEX = bytes.maketrans(b"123456789abcdef", b"0" * 15)
 _MASKS = {"hex": HEX, "digits": DIGITS, "none": None}
 WINDOW_BYTES = 4096
 _HEAD_BYTES = 1024
+_IN_A_LIST = b"0123456789, "
 _MAX_SHAPES = 20_000
 
 
@@ -142,7 +143,7 @@ class Messages:
                 continue
             start = at
             if rules.has_head:
-                if not (head := rules.head.search(line, max(floor, at - _HEAD_BYTES), at + len(rules.anchor))):
+                if not (head := rules.head.search(line, max(floor, _head_reach(line, at)), at + len(rules.anchor))):
                     continue
                 start = head.start()
             window = line[start : at + WINDOW_BYTES]
@@ -150,6 +151,14 @@ class Messages:
             if plan and (best is None or start + plan.end > best[0] + best[1].end):
                 best = start, plan
         return best
+
+
+def _head_reach(line: bytes, at: int) -> int:
+    """How far before an anchor its message may start. Only a list of ranks can be longer than the usual bound."""
+    middle = at - _HEAD_BYTES // 2
+    if middle > 0 and not line[middle : middle + 64].strip(_IN_A_LIST):
+        middle = len(line[:middle].rstrip(_IN_A_LIST))
+    return middle - _HEAD_BYTES // 2
 
 
 class Found(NamedTuple):
