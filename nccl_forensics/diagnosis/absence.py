@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from ..events import Absentees, DumpSignal, Echo, Progress, StuckWork
-from ..timeline import DEFAULT_GROUP, Attempt, Call, Process, fatal_signal, site_of
+from ..events import Absentees, Echo, Progress, StuckWork
+from ..timeline import DEFAULT_GROUP, Attempt, Call, Process, site_of
 from .findings import cite
 from .stall import Link, Stall, at_boundary, cite_call, is_sharded, said
 from .waits import chain_from, is_stray
@@ -112,11 +112,13 @@ def silent(attempt: Attempt, waiters: list[Process], links: list[Link]) -> Stall
         whole_job = attempt.world_size_known or bool(attempt.exits) or (process.rank == 0 and len(waiters) >= 3)
         # Nodes have even numbers of GPUs, so an odd count across nodes means that the last rank was never seen.
         whole_job &= attempt.world_size_known or not (attempt.world_size % 2 and _spans_nodes(attempt))
+        # A subgroup's missing member may be on any node, so it takes the whole job to say who it is.
+        whole_job &= attempt.world_size_known or len(waiters) > 2 or DEFAULT_GROUP in attempt.groups
         samples_only = all(p.wait.event is p.sample for p in waiters)
         outside = process.sample is None or site_of(process.sample.frames).phase not in (None, "forward")
         stall.named = whole_job and _a_group_lacks_a_member(attempt, waiters) and (outside or len(waiters) > 1)
         stall.named &= not is_stray(waiters, stall.rest_call) and (process.sample is not None or not samples_only)
-        stall.named &= not _may_have_waited_unheard(attempt, process, waiters)
+        stall.named &= not _may_be_a_waiter(attempt, process, waiters)
         stall.firm = process.sample is not None
         if stall.named:
             short = [link._replace(awaited=missing) for link in links if _lacks_a_member(link)]
@@ -132,7 +134,8 @@ def _spans_nodes(attempt: Attempt) -> bool:
     return any(process.local_rank not in (None, rank) for rank, process in attempt.ranks.items())
 
 
-def _may_have_waited_unheard(attempt: Attempt, process: Process, waiters: list[Process]) -> bool:
+def _may_be_a_waiter(attempt: Attempt, process: Process, waiters: list[Process]) -> bool:
+    """Whether the rank may have waited like the rest, and not come to say so."""
     if process.sample or process.state == "busy":
         return False
     lost = [echo for waiter in waiters if not waiter.wait.timeout_ms and (echo := waiter.echo("closed"))]
@@ -144,15 +147,6 @@ def _may_have_waited_unheard(attempt: Attempt, process: Process, waiters: list[P
         )
     if len(waiters) == 1 and isinstance(waiters[0].wait.event, StuckWork) and not attempt.exits:
         return True  # the log may stop between the two ranks' timeouts
-    own_files = len({waiter.wait.event.origin.file for waiter in waiters}) == len(waiters) > 1
-    if own_files and len({waiter.echo("going_down") is None for waiter in waiters}) > 1 and not process.exit:
-        return True  # some files stop in mid-report, so this one may stop before its report
-    if fatal_signal(process.exit) == 6:
-        return True  # an abort is how a waiter ends
-    if (process.stopped or fatal_signal(process.exit) == 15) and any(
-        isinstance(waiter.alive, DumpSignal) for waiter in waiters
-    ):
-        return True  # a live rank answers the dump signal wherever it stands, so its output is lost
     # Old watchdogs look so seldom that torchrun can kill a waiter before its own has looked.
     reports = (waiter.wait.event for waiter in waiters)
     old = [report for report in reports if isinstance(report, StuckWork) and report.speaker.rank is None]

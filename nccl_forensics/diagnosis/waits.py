@@ -58,7 +58,9 @@ def idle_ranks(attempt: Attempt, links: list[Link]) -> Stall | None:
     accounted = len(link.waiters) + len(link.awaited) == members
     # A dump signal's counters are the default group's. The rank may yet time out in another group.
     may_wait_unseen = not all(process.has_dump for process in idle) and (len(attempt.groups) > 1 or not attempt.exits)
-    named = (len(idle) == 1 and len(attempt.groups) == 1) or (accounted and not may_wait_unseen)
+    # Where one rank waits and others are unseen, the waiter may be the one that strayed.
+    lone_laggard = len(idle) == 1 and len(attempt.groups) == 1 and (accounted or len(link.waiters) > 1)
+    named = lone_laggard or (accounted and not may_wait_unseen)
     named |= all(process.has_dump for process in idle)
     if len(link.awaited) > len(link.waiters) and at_boundary(link.call):
         named = False  # the few may be in a call that the many never make

@@ -271,6 +271,8 @@ class Dump(Event, frozen=True):
     groups: tuple[DumpedGroup, ...]
     entries: tuple[Entry, ...]
     omitted: int = 0
+    overran: bool = False
+    """The CPU ran so far past the stuck call that the ring has lost it."""
 
 
 class Piece(Event, frozen=True):

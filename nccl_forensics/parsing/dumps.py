@@ -40,7 +40,9 @@ def read_dump(file: str, document: Any, every_entry: bool = False) -> Dump:
     match = _RANK_IN_NAME.search(file)
     text = f"flight recorder, {len(records)} entries"
     speaker = Speaker(rank=int(match[1]) if match else None)
-    return Dump(Origin(file, None, text), speaker, _groups(document, records), entries, len(records) - len(entries))
+    overran = bool(records and pending[0] and records[0].get("record_id"))
+    groups = _groups(document, records)
+    return Dump(Origin(file, None, text), speaker, groups, entries, len(records) - len(entries), overran)
 
 
 def _group_name(record: Any) -> str:

@@ -11,6 +11,7 @@ from .identity import Identities, Layout, short_host
 from .loose_ranks import forget_implausible_ranks
 from .model import DEFAULT_GROUP, Attempt, Call, Group, Process
 from .setting import describe_setting
+from .silence import mark_silent
 from .sites import Site, site_of
 from .states import fatal_signal, signal_name, signal_number
 
@@ -46,7 +47,8 @@ def _build(number: int, segments: list[Segment], layout: Layout) -> Attempt:
     if identities.filtered:
         attempt.losses.append("torchrun shows only some local ranks' output")
     states.build_groups(folder, members)
-    states.settle_states(folder, segments)
+    states.settle_states(folder)
+    mark_silent(folder, segments)
     attempt.assumptions += identities.assumptions
     describe_setting(attempt)
     return attempt

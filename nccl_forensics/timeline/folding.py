@@ -123,6 +123,11 @@ class Folder:
             return None
         return group_rank if in_default or not self.has_subgroups else None
 
+    def _rank_of_pid(self, event: Exit | Stopped | Fault | Launches) -> int | None:
+        if event.pid is None:
+            return None
+        return self.identities.of_process(event.origin.file, event.speaker.host, event.pid)
+
     def _line_owner(self, stack: Stack) -> Process | None:
         """A traceback without a prefix belongs to whichever rank its last line names."""
         if stack.kind != "exception" or site_of(stack.frames).is_launcher:
@@ -165,7 +170,7 @@ class Folder:
             self._owner(event).history.append(calls.from_fingerprint(event, DEFAULT_GROUP))
 
     def _stopped(self, event: Stopped) -> None:
-        if event.pid and (rank := self.identities.of_process(event.speaker.host, event.pid)) is not None:
+        if (rank := self._rank_of_pid(event)) is not None:
             process = self.rank(rank)
             process.stopped = event if event.forced else process.stopped or event
 
@@ -183,7 +188,7 @@ class Folder:
         self.dumps[self._owner(event)] = event
 
     def _launches(self, event: Launches) -> None:
-        rank = None if event.pid is None else self.identities.of_process(None, event.pid)
+        rank = self._rank_of_pid(event)
         self.attempt.launches.append((event, None if rank is None else self.rank(rank)))
 
     def _watchdog(self, event: StuckWork | WorkStatus) -> None:
@@ -304,7 +309,7 @@ class Folder:
         process = self._lent
         if event.kind == "checkpoint_failed" and (event.rank or 0) < MAX_RANKS:
             process = self.rank(event.rank or 0)
-        if event.pid is not None and (rank := self.identities.of_process(event.speaker.host, event.pid)) is not None:
+        if (rank := self._rank_of_pid(event)) is not None:
             process = self.rank(rank)
         process = process or self._owner(event)
         # The machine's own reports stand whenever they were printed.
@@ -342,10 +347,13 @@ class Folder:
                 identities.of_task(task, trusted=event.launcher == "mpi") for task in expand_tasks(event.task_list)
             ]
         elif event.rank is None:
-            ranks = [None if event.pid is None else identities.of_process(event.speaker.host, event.pid)]
+            ranks = [self._rank_of_pid(event)]
             if ranks == [None] and event.local_rank is not None:
                 ranks = [identities.of_local(event, event.local_rank, event.launcher in ("spawn", "lightning"))]
-        for process in (self.rank(rank) for rank in ranks if rank is not None):
+        for rank in ranks:
+            if rank is None or identities.contradicts(event, rank):
+                continue
+            process = self.rank(rank)
             process.exit = process.exit if process.exit and event.launcher == "summary" else event
             process.pid, process.local_rank = event.pid or process.pid, event.local_rank
             if event.task_list and event.host and "[" not in event.host:

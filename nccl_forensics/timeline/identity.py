@@ -72,6 +72,9 @@ class Identities:
         self._folders: dict[str, tuple[str, int]] = {}
         self._offsets: dict[object, set[int]] = defaultdict(set)
         self._by_pid: dict[int, set[int]] = defaultdict(set)
+        self._by_pid_in_file: dict[tuple[str, int], set[int]] = defaultdict(set)
+        self._launched_on: dict[int, set[object]] = defaultdict(set)
+        self._exit_codes: dict[int, int | None] = {}
         self._lowest: dict[str, int] = {}
         self._sizes: list[int] = []
         self._highest, self._lowest_seen = -1, MAX_RANKS
@@ -135,6 +138,7 @@ class Identities:
         if pid is not None:
             self.by_process[short_host(host), pid] = rank
             self._by_pid[pid].add(rank)
+            self._by_pid_in_file[file, pid].add(rank)
         if local_rank is not None:
             self._offsets[self._node(file, speaker)].add(rank - local_rank)
             self._lowest[file] = min(self._lowest.get(file, rank), rank - local_rank)
@@ -143,10 +147,13 @@ class Identities:
         if isinstance(event, Stopped) or event.launcher in ("torchrun", "summary"):
             self._has_node_launcher = True
             if event.pid is not None:
-                self._workers[self._node(file, event.speaker), event.speaker.launcher_pid].add(event.pid)
+                node = self._node(file, event.speaker)
+                self._workers[node, event.speaker.launcher_pid].add(event.pid)
+                self._launched_on[event.pid].add(node)
         if isinstance(event, Exit):
             if event.rank is not None:
                 self._learn(file, event.speaker, event.rank, event.local_rank, event.host, event.pid)
+                self._exit_codes[event.rank] = event.exit_code
             if event.launcher == "srun":
                 self._has_wrappers = True
                 if event.task_list and "[" not in (event.host or "") and len(expand_tasks(event.task_list)) > 1:
@@ -195,7 +202,7 @@ class Identities:
         self._one_node = (
             not self._has_wrappers
             and len({*self.hosts.values()}) <= 1
-            and self._launchers.total() <= 1
+            and max(self._launchers.total(), len({node for node, _ in self._workers})) <= 1
             and {0} >= {offset for offsets in self._offsets.values() for offset in offsets}
             and self.world_size <= (layout.ranks_per_node or 8)
         )
@@ -237,13 +244,25 @@ class Identities:
         """By the launchers that wrote to this file."""
         return self._lowest.get(file, 0)
 
-    def of_process(self, host: str | None, pid: int) -> int | None:
-        if (rank := self.by_process.get((short_host(host), pid))) is not None:
-            return rank
-        ranks = self._by_pid.get(pid, ())
-        if len(ranks) == 1 and (host is None or (None, pid) in self.by_process):
-            return next(iter(ranks))
-        return None
+    def of_process(self, file: str, host: str | None, pid: int) -> int | None:
+        """Containers number their processes alike, so a pid without its host may be that of any node's process."""
+        if host is not None:
+            if (rank := self.by_process.get((short_host(host), pid))) is not None:
+                return rank
+            if (None, pid) not in self.by_process:
+                return None
+        ranks = self._by_pid_in_file.get((file, pid), ())
+        if not ranks and len(self._launched_on[pid]) <= 1 and not self._pids_repeat:
+            ranks = self._by_pid.get(pid, ())
+        return next(iter(ranks)) if len(ranks) == 1 else None
+
+    @functools.cached_property
+    def _pids_repeat(self) -> bool:
+        return 4 * sum(len(ranks) > 1 for ranks in self._by_pid.values()) > len(self._by_pid)
+
+    def contradicts(self, exit: Exit, rank: int) -> bool:
+        """Whether a launcher's summary gives this rank another ending."""
+        return exit.launcher == "torchrun" and self._exit_codes.get(rank, exit.exit_code) != exit.exit_code
 
     def of_task(self, task: int, trusted: bool = False) -> int | None:
         agrees = self._task_agrees == {True} or (trusted and not self._task_agrees)
@@ -268,7 +287,7 @@ class Identities:
         speaker = self._corrected(file, speaker)
         rank = speaker.rank if speaker.rank is not None else self.file_ranks.get(file)
         if rank is None and speaker.pid is not None:
-            rank = self.of_process(speaker.host, speaker.pid)
+            rank = self.of_process(file, speaker.host, speaker.pid)
         if rank is None and speaker.local_rank is not None:
             rank = self.of_local(event, speaker.local_rank, presume=speaker.role == "spawn")
         if rank is None and speaker.mpi_rank is not None:

@@ -4,7 +4,7 @@ import functools
 import re
 from collections import defaultdict
 
-from ..events import Dump, NcclCall
+from ..events import Dump, NcclCall, StuckWork
 from . import calls
 from .folding import UNKNOWN_GROUP, Folder
 from .model import Call, Counters, Process, Tally
@@ -84,7 +84,21 @@ def _add_entries(process: Process, dump: Dump, unsettled: dict[str, int]) -> Non
             waits.append(_with_text(call, from_text))
         else:
             process.history.append(call)
-    process.waits = waits + [wait for wait in from_text if wait.seq_num is not None or not waits]
+    others = [wait for wait in from_text if wait.seq_num is not None or not waits]
+    process.waits = [*_lost_calls(process, dump, waits, others), *waits] if dump.overran else waits + others
+
+
+def _lost_calls(process: Process, dump: Dump, in_ring: list[Call], from_text: list[Call]) -> list[Call]:
+    """The calls that hold the rank up, if the ring starts after them. A number that nothing gives stays open."""
+    lost = list(from_text)
+    for group in dict.fromkeys(call.group for call in in_ring if not call.is_point_to_point):
+        oldest = next(call for call in in_ring if call.group == group)
+        counters = process.counters.get(group or "")
+        seq_num = counters.completed + 1 if counters and counters.completed is not None else None
+        timed_out = type(oldest.event) is StuckWork or any(call.group == group for call in from_text)
+        if not timed_out and seq_num != oldest.seq_num:
+            lost.append(Call(dump, group, seq_num))
+    return lost
 
 
 def _with_text(call: Call, from_text: list[Call]) -> Call:

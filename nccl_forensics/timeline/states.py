@@ -1,11 +1,8 @@
 """Settling each process's state, and the groups that ranks wait in."""
 
-import re
-from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from ..events import Communicator, DumpSignal, Echo, Event, Exit, Fault, Stack, Stopped, StuckWork
-from .attempts import Segment
+from ..events import DumpSignal, Exit, Stack, StuckWork
 from .folding import UNKNOWN_GROUP, Folder
 from .model import DEFAULT_GROUP, Attempt, Call, Group, Process
 from .sites import site_of
@@ -154,7 +151,7 @@ def _group(folder: Folder, name: str, members: Sequence[int] | None, assumed: bo
     return Group(name, folder.descs.get(name), members, least_size, assumed=assumed)
 
 
-def settle_states(folder: Folder, segments: list[Segment]) -> None:
+def settle_states(folder: Folder) -> None:
     attempt, identities = folder.attempt, folder.identities
     for rank, process in attempt.ranks.items():
         process.host = process.host or identities.hosts.get(rank)
@@ -162,14 +159,6 @@ def settle_states(folder: Folder, segments: list[Segment]) -> None:
     _spread_hosts(attempt, identities.ranks_per_node)
     for process in attempt.processes:
         process.state = _state(process)
-    if not attempt.losses and attempt.groups and _some_are_unseen(attempt):
-        for rank in _would_be_heard(folder, segments):
-            if folder.rank(rank).state == "unseen":
-                folder.rank(rank).state = "silent"
-
-
-def _some_are_unseen(attempt: Attempt) -> bool:
-    return len(attempt.ranks) < attempt.world_size or any(each.state == "unseen" for each in attempt.ranks.values())
 
 
 def _spread_hosts(attempt: Attempt, ranks_per_node: int | None) -> None:
@@ -196,60 +185,9 @@ def _state(process: Process) -> str:
         process.left = process.exit
     if process.left:
         return "exited"
-    if process.sample or process.has_dump or isinstance(process.alive, DumpSignal):
+    # A waiter answers the dump signal too, and only the counters tell it from a rank with nothing pending.
+    if process.sample or process.has_dump or (isinstance(process.alive, DumpSignal) and process.counters):
         return "busy"
     if process.alive is None and (process.stopped or signal == 15):
         process.alive = process.stopped or process.exit
     return "unseen"
-
-
-def _would_be_heard(folder: Folder, segments: list[Segment]) -> set[int]:
-    """The ranks whose timeout, had they printed one, would be in the files that were supplied."""
-    attempt, identities = folder.attempt, folder.identities
-    reporters: dict[str, set[int]] = defaultdict(set)
-    last_report: dict[str, int] = {}
-    for rank, process in attempt.ranks.items():
-        if process.waits and (origin := process.wait.event.origin).line is not None:
-            reporters[origin.file].add(rank)
-            last_report[origin.file] = max(last_report.get(origin.file, 0), origin.line)
-    heard: set[int] = set()
-    span = identities.ranks_per_node or max((max(each) - min(each) + 1 for each in reporters.values()), default=1)
-    kinds = {re.sub(r"\d+", "", file) for file in reporters}
-    logs_of_kind = Counter(re.sub(r"\d+", "", segment.digest.file) for segment in segments)
-    for segment in segments:
-        digest, file = segment.digest, segment.digest.file
-        if digest.cut_short or digest.has_gaps:
-            continue
-        if file in identities.file_ranks:
-            frozen_bar = any(getattr(event, "ends_file", False) for event in segment.events[-1:])
-            if re.sub(r"\d+", "", file) in kinds and (frozen_bar or not digest.ends_mid_line):
-                heard.add(identities.file_ranks[file])
-        elif file in reporters and any(_follows_reports(event, last_report[file]) for event in segment.events[::-1]):
-            ranks = reporters[file]
-            only_log = len(reporters) == 1 and logs_of_kind[re.sub(r"\d+", "", file)] == 1
-            if only_log and not _is_one_nodes_share(attempt, segment):
-                heard.update(range(attempt.world_size))
-            elif span > 1:
-                heard.update(range(min(ranks) // span * span, min(attempt.world_size, (max(ranks) // span + 1) * span)))
-    return heard
-
-
-def _is_one_nodes_share(attempt: Attempt, segment: Segment) -> bool:
-    """Whether ranks that certainly printed something printed it elsewhere."""
-    started = {event.comm_rank for event in segment.events.only(Communicator) if event.nranks == attempt.world_size}
-    if 1 < len(started) < attempt.world_size:
-        return True
-    speakers = {event.speaker.rank for event in segment.events}
-    return any(process.has_dump and process.waits and rank not in speakers for rank, process in attempt.ranks.items())
-
-
-def _follows_reports(event: Event, last_report: int) -> bool:
-    """Shows that the log was not cut while the ranks were still reporting."""
-    if (event.origin.line or 0) <= last_report:
-        return False
-    if isinstance(event, Echo):
-        return event.kind in ("going_down", "aborted")
-    if isinstance(event, Stack) and event.kind == "collective":
-        return False  # it is part of the report
-    repeated = isinstance(event, StuckWork) and event.speaker.rank is None and event.speaker.group_id is not None
-    return repeated or isinstance(event, (Exit, Stopped, Stack, Fault))

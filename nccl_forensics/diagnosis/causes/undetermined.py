@@ -42,6 +42,8 @@ def judge(attempt: Attempt, stall: Stall) -> Finding | None:
         )
     else:
         waiters = stall.rest or stall.odd or [attempt.ranks[0]]
+        place = call.group, call.seq_num
+        waiters = [p for p in waiters if p.waits and (p.wait.group, p.wait.seq_num) == place] or waiters
         summary = f"{who(waiters)} {verb(waiters, 'waits', 'wait')} in {where}, and the log does not show for whom"
     finding = stall.finding("undetermined", LOW - 0.05, summary, action="collect_more")
     finding.all_ranks, finding.kind = stall.pattern == "together", kind

@@ -1,0 +1,121 @@
+"""Telling silent ranks from unseen ones. A rank is silent only if all that it printed is in the files supplied."""
+
+import re
+from collections import Counter, defaultdict
+
+from ..events import Communicator, DumpSignal, Echo, Event, Exit, Fault, Progress, Stack, Stopped, StuckWork
+from .attempts import Segment
+from .folding import Folder
+from .model import Attempt, Process
+from .states import fatal_signal
+
+
+def mark_silent(folder: Folder, segments: list[Segment]) -> None:
+    attempt = folder.attempt
+    all_seen = sum(process.state != "unseen" for process in attempt.ranks.values()) >= attempt.world_size
+    if attempt.losses or not attempt.groups or all_seen:
+        return
+    waiters = [process for process in attempt.ranks.values() if process.waits]
+    reporters: dict[str, list[Process]] = defaultdict(list)
+    for process in waiters:
+        if (origin := process.wait.event.origin).line is not None:
+            reporters[origin.file].append(process)
+    dump_was_asked = any(type(process.alive) is DumpSignal for process in waiters)
+    for rank in _in_own_file(folder, segments, reporters) | _in_shared_file(folder, segments, reporters):
+        process = folder.rank(rank)
+        if process.state == "unseen" and not _must_have_spoken(process, dump_was_asked):
+            process.state = "silent"
+
+
+def _must_have_spoken(process: Process, dump_was_asked: bool) -> bool:
+    """An abort is how a waiter ends, and a live rank answers the dump signal wherever it stands."""
+    signal = fatal_signal(process.exit)
+    lived = process.stopped is not None or signal == 15
+    return signal == 6 or (dump_was_asked and lived and type(process.alive) is not DumpSignal)
+
+
+def _kind(file: str) -> str:
+    return re.sub(r"\d+", "", file)
+
+
+def _in_own_file(folder: Folder, segments: list[Segment], reporters: dict[str, list[Process]]) -> set[int]:
+    """A file that was cut between two lines looks whole, so any sign that files were cut counts against them all."""
+    file_ranks = folder.identities.file_ranks
+    waiters = [process for each in reporters.values() for process in each]
+    some_stop_in_mid_report = len({process.echo("going_down") is None for process in waiters}) > 1
+    if not file_ranks or any(map(_is_cut, segments)):
+        return set()
+    kinds = set(map(_kind, reporters))
+    heard = set()
+    for segment in segments:
+        digest, file = segment.digest, segment.digest.file
+        whole = not (digest.has_gaps or digest.cut_short or (digest.ends_mid_line and not digest.events))
+        if file in file_ranks and _kind(file) in kinds and whole:
+            process = folder.rank(file_ranks[file])
+            if not (some_stop_in_mid_report and not process.exit) and not _stops_early(process, waiters):
+                heard.add(file_ranks[file])
+    return heard
+
+
+def _is_cut(segment: Segment) -> bool:
+    digest, events = segment.digest, segment.events
+    last = digest.events[-1] if digest.events else None
+    if last is None or last.origin.line is None:
+        return False  # no log
+    frozen_bar = type(last) is Progress and last.ends_file
+    launchers = {exit.launcher for exit in events.only(Exit)}
+    lacks_summary = "torchrun" in launchers and "summary" not in launchers and events[-1] is last
+    return bool(digest.cut_short) or (digest.ends_mid_line and not frozen_bar) or lacks_summary
+
+
+def _steps(process: Process) -> set[tuple[int, int]]:
+    return {(line.epoch or 0, line.step) for line in process.progress if line.step is not None and not line.is_bar}
+
+
+def _stops_early(process: Process, waiters: list[Process]) -> bool:
+    """The others cannot take many steps without it, so a file that lacks those steps has lost its end."""
+    last = max(_steps(process), default=None)
+    return last is not None and all(sum(step > last for step in _steps(each)) > 1 for each in waiters[:8])
+
+
+def _in_shared_file(folder: Folder, segments: list[Segment], reporters: dict[str, list[Process]]) -> set[int]:
+    """Ranks whose neighbours report in a file that goes on past their reports."""
+    attempt, identities = folder.attempt, folder.identities
+    ranks_in = {file: [process.rank or 0 for process in each] for file, each in reporters.items()}
+    span = identities.ranks_per_node or max((max(each) - min(each) + 1 for each in ranks_in.values()), default=1)
+    logs_of_kind = Counter(_kind(segment.digest.file) for segment in segments)
+    heard: set[int] = set()
+    for segment in segments:
+        digest, file = segment.digest, segment.digest.file
+        if digest.cut_short or digest.has_gaps or file in identities.file_ranks or file not in reporters:
+            continue
+        last_report = max(process.wait.event.origin.line or 0 for process in reporters[file])
+        if not any(_follows_reports(event, last_report) for event in reversed(segment.events)):
+            continue
+        if len(reporters) == 1 and logs_of_kind[_kind(file)] == 1 and not _is_one_nodes_share(attempt, segment):
+            heard.update(range(attempt.world_size))
+        elif span > 1:
+            first, last = min(ranks_in[file]) // span * span, (max(ranks_in[file]) // span + 1) * span
+            heard.update(range(first, min(attempt.world_size, last)))
+    return heard
+
+
+def _is_one_nodes_share(attempt: Attempt, segment: Segment) -> bool:
+    """Whether ranks that certainly printed something printed it elsewhere."""
+    started = {event.comm_rank for event in segment.events.only(Communicator) if event.nranks == attempt.world_size}
+    if 1 < len(started) < attempt.world_size:
+        return True
+    speakers = {event.speaker.rank for event in segment.events}
+    return any(process.has_dump and process.waits and rank not in speakers for rank, process in attempt.ranks.items())
+
+
+def _follows_reports(event: Event, last_report: int) -> bool:
+    """Shows that the log was not cut while the ranks were still reporting."""
+    if (event.origin.line or 0) <= last_report:
+        return False
+    if isinstance(event, Echo):
+        return event.kind in ("going_down", "aborted")
+    if isinstance(event, Stack) and event.kind == "collective":
+        return False  # it is part of the report
+    repeated = isinstance(event, StuckWork) and event.speaker.rank is None and event.speaker.group_id is not None
+    return repeated or isinstance(event, (Exit, Stopped, Stack, Fault))

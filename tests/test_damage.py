@@ -1,0 +1,102 @@
+"""Logs that were cut or collected in part must not turn a bystander into a culprit."""
+
+import pickle
+
+import pytest
+
+from nccl_forensics import analyze, analyze_text
+from tests.lines import dump_signal, ending, head, timeout, timeouts, traceback
+from tests.simulator import Spec, simulate
+
+
+def without_summary(text):
+    return text[: text.index("[1]:")].replace("Root Cause (first observed failure):\n", "")
+
+
+def old_style(text):
+    """Up to 2.3 torchrun's lines do not give its pid."""
+    return text.replace(" 900 torch/", " torch/")
+
+
+def second_node(codes):
+    """In a container, with the same pids as the first."""
+    text = ending(codes, "gpu08", first_rank=2)
+    return text.replace("1002", "1000").replace("1003", "1001").replace(" 902 ", " 900 ")
+
+
+@pytest.mark.parametrize("one_file", [False, True])
+def test_a_pid_is_not_looked_up_on_another_node(one_file, folder):
+    first, second = without_summary(ending([-15, -11])), second_node([-6, -15])
+    files = {"job.log": first + second} if one_file else {"gpu07.log": first, "gpu08.log": second}
+    assert analyze(folder(files)).verdict.culprit_ranks in ([], [1])
+
+
+def test_a_local_rank_is_not_global_beside_another_nodes_launcher(folder):
+    crashed = traceback(None, "KeyError: 3", (20, "train")) + without_summary(second_node([-15, 1]))
+    files = {"gpu07.log": old_style(ending([-6])), "gpu08.log": old_style(crashed)}
+    assert analyze(folder(files)).verdict.culprit_ranks == []
+
+
+def test_a_pid_that_nodes_share_is_resolved_within_its_file(folder):
+    files = {
+        "gpu07.log": ending([-6, -15]),
+        "gpu08.log": traceback(None, "KeyError: 3", (20, "train")) + second_node([-15, 1]),
+    }
+    assert analyze(folder(files)).verdict.culprit_ranks == [3]
+
+
+def steps_of(rank, count):
+    return "".join(f"[rank{rank}] step {step} loss 1.5\n" for step in range(1, count + 1))
+
+
+OWN_FILES = {f"rank{rank}.log": steps_of(rank, 6) + timeout(rank) * (rank != 2) for rank in range(4)}
+LAUNCHER = ending([-6, -15, -15, -15])
+SIGNS_OF_A_CUT = {
+    "its steps stop early": {"rank2.log": steps_of(2, 3)},
+    "it ends inside a line": {"rank2.log": steps_of(2, 6) + head(2)[:20]},
+    "another file ends inside a line": {"rank0.log": OWN_FILES["rank0.log"][:-9]},
+    "the launcher's summary is missing": {"launcher.log": without_summary(LAUNCHER)},
+    "it ends before its counters": {
+        "rank2.log": f"{head(2)}[PG ID 0 PG GUID 0(default_pg) Rank 2] Observed flight recorder dump signal from another rank\n",
+        "rank0.log": OWN_FILES["rank0.log"][:-9],
+    },
+}
+
+
+def test_silence_in_whole_files_names_the_rank(folder):
+    assert analyze(folder({**OWN_FILES, "launcher.log": LAUNCHER})).verdict.culprit_ranks == [2]
+
+
+@pytest.mark.parametrize("sign", SIGNS_OF_A_CUT)
+def test_any_sign_of_a_cut_makes_a_silent_rank_only_a_suspect(sign, folder):
+    verdict = analyze(folder({**OWN_FILES, "launcher.log": LAUNCHER, **SIGNS_OF_A_CUT[sign]})).verdict
+    assert (verdict.culprit_ranks, verdict.suspect_ranks) == ([], [2])
+
+
+def test_one_waiter_among_unseen_ranks_may_be_the_stray():
+    log = timeout(0) + dump_signal(1, 39, 39)
+    assert analyze_text(log, world_size=2).verdict.culprit_ranks == [1]
+    assert analyze_text(log, world_size=4).verdict.culprit_ranks == []
+
+
+def test_a_subgroups_missing_member_may_be_on_another_node():
+    log = timeout(0, group="1(dp)") + dump_signal(1, 2, 2) + ending([-6, -15])
+    assert analyze_text(log).verdict.culprit_ranks == []
+
+
+@pytest.mark.parametrize("status", [True, False])
+def test_a_ring_that_has_lost_the_stuck_call_does_not_put_its_rank_ahead(status, tmp_path):
+    """All four are stuck in one call. The CPUs ran on, and only rank 3's recorder is large enough to hold it still."""
+    spec = {"fault": "link_stall", "step": 2, "steps": 40, "log_every": 40, "dumps": True, "progress": "none"}
+    short, long = (simulate(Spec(ring=ring, **spec)).files for ring in (24, 2000))
+    for rank in range(4):
+        name = f"comm_lib_trace_rank_{rank}"
+        document = pickle.loads((long if rank == 3 else short)[name])
+        assert (document["entries"][0]["state"] == "scheduled") == (rank != 3)
+        (tmp_path / name).write_bytes(pickle.dumps(document | ({} if status else {"pg_status": {}}), 2))
+    assert analyze(tmp_path).verdict.culprit_ranks == []
+
+
+def test_the_summary_counts_only_the_ranks_in_the_call_that_it_names():
+    log = timeouts(range(3), seq=3) + timeout(3, seq=25, group="7(tp)", number=1)
+    assert analyze_text(log).verdict.summary.startswith("Ranks 0-2 wait in")
