@@ -100,3 +100,10 @@ def test_a_ring_that_has_lost_the_stuck_call_does_not_put_its_rank_ahead(status,
 def test_the_summary_counts_only_the_ranks_in_the_call_that_it_names():
     log = timeouts(range(3), seq=3) + timeout(3, seq=25, group="7(tp)", number=1)
     assert analyze_text(log).verdict.summary.startswith("Ranks 0-2 wait in")
+
+
+@pytest.mark.parametrize("put", [b"r\xff\xff\xff\x3f", b"p1073741823\n"])
+def test_a_corrupt_dump_cannot_claim_gigabytes(put, folder):
+    logs = folder({"job.log": timeout(0), "trace_1": b"\x80\x02}" + put + b"."})
+    (skipped,) = analyze(logs).to_dict()["coverage"]["skipped"]
+    assert skipped["reason"] == "not a readable dump: it is corrupt"

@@ -3,14 +3,11 @@
 The examples are the same on every run. `PROPERTY_EXAMPLES=5000 pytest tests/test_properties.py` draws new ones.
 """
 
-import contextlib
 import io
 import os
 import pickle
-import pickletools
 import random
 import tempfile
-import warnings
 
 import pytest
 from hypothesis import HealthCheck, Phase, assume, given, settings
@@ -200,19 +197,8 @@ def mutate_value(value, draw, rate):
 
 
 def mutate_bytes(dump, draw):
-    """CPython sizes its memo by the argument of a PUT, so a mutant that could ask for gigabytes is cut short instead."""
     at = draw.randrange(len(dump))
-    mutant = dump[:at] + bytes([draw.randrange(256)]) + dump[at + 1 :]
-    return dump[:at] if memo_size(mutant) > 2**20 else mutant
-
-
-def memo_size(dump):
-    size = 0
-    with contextlib.suppress(ValueError), warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        for opcode, argument, _ in pickletools.genops(dump):
-            size = max(size, argument) if opcode.name.endswith("PUT") else size
-    return size
+    return dump[:at] + bytes([draw.choice((*b"rp", draw.randrange(256)))]) + dump[at + 1 :]
 
 
 @examples(80)

@@ -7,7 +7,8 @@ from typing import Any
 
 from ..events import Event, Fault, Frame, Launches, Notice, Origin, Speaker, Stack
 from ..reading import Block
-from .dumps import load_pickle, read_dump
+from .dumps import read_dump
+from .pickles import load_pickle
 from .snapshots import read_snapshot
 
 

@@ -1,8 +1,6 @@
 """Flight-recorder dumps of every version, from pickle or JSON."""
 
 import functools
-import io
-import pickle
 import re
 from typing import Any
 
@@ -11,16 +9,6 @@ from ..events import Dump, DumpedGroup, Entry, Frame, Origin, Speaker
 KEPT_ENTRIES = 64
 _RANK_IN_NAME = re.compile(r"(\d{1,9})(?:\.[A-Za-z]\w*)*$")
 _POINT_TO_POINT = re.compile(r"(send|recv) \d+ ?(?:->|<-) ?(\d+)")
-
-
-class _DataOnly(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> Any:
-        raise pickle.UnpicklingError(f"it refers to {module}.{name}, and a dump holds only plain data")
-
-
-def load_pickle(data: bytes) -> Any:
-    # From a stream that cannot peek, the unpickler reads each opcode with a call of its own, four times slower.
-    return _DataOnly(io.BufferedReader(io.BytesIO(data), 2**16)).load()
 
 
 def read_dump(file: str, document: Any, every_entry: bool = False) -> Dump:

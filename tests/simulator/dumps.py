@@ -1,6 +1,7 @@
 """A process's flight recorder, as the file that its release writes."""
 
 import pickle
+import sys
 from functools import cache
 
 from tests.simulator.messages import counters
@@ -17,12 +18,8 @@ def _frame(function, file, line):
     return {"name": function, "filename": file, "line": line}
 
 
-@cache
-def _profiling_name(name):
-    return f"nccl:{name}"
-
-
 def _entry(spec, rank, record_id, work):
+    """Equal strings are one object, because torch's pickler writes each only once."""
     call, group, done = work.call, work.call.group, work.completed is not None
     name = call.name if spec.since("2.6") else call.name.removesuffix("_barrier")
     if call.peer is not None:
@@ -32,11 +29,11 @@ def _entry(spec, rank, record_id, work):
         "frames": [_frame(*frame) for frame in call.frames],
         "record_id": record_id,
         "pg_id": group.local_id,
-        "process_group": (str(group.guid), group.desc),
+        "process_group": (sys.intern(str(group.guid)), group.desc),
         "collective_seq_id": work.collectives,
         "p2p_seq_id": work.transfers,
         "op_id": work.collectives + work.transfers,
-        "profiling_name": _profiling_name(name),
+        "profiling_name": sys.intern(f"nccl:{name}"),
         "time_created_ns": int(work.created * 1e9),
         "input_sizes": [[call.numel]],
         "input_dtypes": [dtype],
