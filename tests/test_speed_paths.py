@@ -8,7 +8,7 @@ import pytest
 import nccl_forensics
 from nccl_forensics.cli import analysis, commands
 from nccl_forensics.parsing import literals
-from tests.lines import timeouts
+from tests.lines import init, timeouts
 
 
 @pytest.mark.parametrize(
@@ -59,3 +59,10 @@ def test_a_damaged_search_database_is_built_again(tmp_path, monkeypatch):
     cache.write_bytes(whole[:-9])
     assert literals.Literals([b"SeqNum", b"Op"]).matches(b"(SeqNum=4, OpType") == [(1, 0), (11, 1)]
     assert cache.read_bytes() == whole
+
+
+def test_a_communicators_start_is_kept_only_if_it_never_completes():
+    starts = "".join(init(rank, 3).replace("COMPLETE", "START") for rank in range(3))
+    report = nccl_forensics.analyze_text(starts + init(0, 3) + init(2, 3))
+    assert list(report.events.line) == [2, 4, 5]
+    assert report.to_dict()["coverage"]["events_omitted"] == 2

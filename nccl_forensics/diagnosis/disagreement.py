@@ -18,9 +18,11 @@ def by_number(attempt: Attempt, group: Group) -> Stall | None:
     """Different calls under one SeqNum."""
     at: dict[int | None, list[tuple[Process, Call]]] = defaultdict(list)
     for process in group.waiters:
-        call = next((wait for wait in process.waits if wait.group == group.name and not wait.is_point_to_point), None)
-        if call and (call.seq_num is not None or call.mismatch) and (call.op or call.hearsay):
-            at[call.seq_num].append((process, call))
+        for call in process.waits:
+            if call.group == group.name and not call.is_point_to_point:
+                if (call.seq_num is not None or call.mismatch) and (call.op or call.hearsay):
+                    at[call.seq_num].append((process, call))
+                break
     for _, calls in sorted(at.items(), key=lambda item: item[0] or 0):
         checked = any(call.mismatch for _, call in calls)
         sized = checked or all(call.numel is not None or call.is_barrier for _, call in calls)
@@ -54,7 +56,7 @@ def _signature(call: Call, checked: bool, sized: bool) -> object:
         return op, call.shape, call.dtype
     if op == "BARRIER":
         return "ALLREDUCE", 1 if sized else None
-    family = next((part for part in ("COALESCED", "ALLTOALL") if part in op), op)
+    family = "COALESCED" if "COALESCED" in op else "ALLTOALL" if "ALLTOALL" in op else op
     return family, call.numel if sized and op in _SIZED_OPS else None
 
 

@@ -14,13 +14,10 @@ _OP_WORDS = {
 
 
 def runs(numbers: Iterable[int]) -> list[tuple[int, int]]:
-    found: list[tuple[int, int]] = []
-    for number in sorted(numbers):
-        if found and number <= found[-1][1] + 1:
-            found[-1] = found[-1][0], number
-        else:
-            found.append((number, number))
-    return found
+    present = set(numbers)
+    firsts = sorted([number for number in present if number - 1 not in present])
+    lasts = sorted([number for number in present if number + 1 not in present])
+    return list(zip(firsts, lasts, strict=True))
 
 
 def rank_list(ranks: Iterable[int], limit: int = _MAX_RUNS) -> str:
@@ -34,13 +31,13 @@ def rank_list(ranks: Iterable[int], limit: int = _MAX_RUNS) -> str:
 def ranks_in_words(ranks: list[int]) -> str:
     if len(ranks) == 2:
         return f"ranks {min(ranks)} and {max(ranks)}"
-    if len(runs(ranks)) > 3 or len(ranks) > 64:
+    if len(ranks) > 64 or len(runs(ranks)) > 3:
         return f"{len(ranks):,} ranks"
     return f"rank{'s' * (len(ranks) > 1)} {rank_list(ranks)}"
 
 
 def ranks_of(processes: Iterable[Process]) -> list[int]:
-    return sorted(process.rank for process in processes if process.rank is not None)
+    return sorted([process.rank for process in processes if process.rank is not None])
 
 
 def who(processes: list[Process]) -> str:

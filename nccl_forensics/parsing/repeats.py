@@ -1,4 +1,8 @@
-"""A watchdog prints its timeout up to three times and its status twice. The repeats are counted and not built."""
+"""Lines that only say again what another says are counted, and no event is built from them.
+
+A watchdog prints its timeout up to three times and its status twice, and NCCL describes a communicator at both ends of
+its set-up.
+"""
 
 from collections.abc import Callable
 
@@ -12,6 +16,8 @@ class Repeats:
         self.count = 0
         self.recent: dict[tuple[object, ...], int] = {}
         """The number of the line in which each thing was last said."""
+        self.unfinished: dict[tuple[object, ...], tuple[bytes, int]] = {}
+        """The numbered lines that start a communicator which has not completed. They are read at the file's end."""
 
     def note(self, key: tuple[object, ...], number: int) -> bool:
         """Whether this was said shortly before."""
@@ -27,11 +33,11 @@ RepeatTest = Callable[[Repeats, bytes, tuple[bytes, ...], int], bool]
 
 
 def repeat_test(rule: str, layout: Layout) -> RepeatTest | None:
-    """For a line with these prefixes, the values of its terminals, of which the SeqNum is first, and its number."""
+    """Whether to pass over a line with these prefixes, given the values of its terminals and its number."""
     rank, group_rank = (slice(*layout.spans.get(name, (0, 0))) for name in ("rank", "group_rank"))
 
     def status(repeats: Repeats, line: bytes, values: tuple[bytes, ...], number: int) -> bool:
-        repeats.recent[line[group_rank], values[0]] = number
+        repeats.recent[line[group_rank], values[0]] = number  # the SeqNum comes first
         repeated = repeats.note((layout.cut(line), values), number)
         repeats.count += repeated
         return repeated
@@ -45,4 +51,12 @@ def repeat_test(rule: str, layout: Layout) -> RepeatTest | None:
         repeats.count += repeated
         return repeated
 
-    return {"status": status, "timeout": timeout}.get(rule)
+    def communicator(repeats: Repeats, line: bytes, values: tuple[bytes, ...], number: int) -> bool:
+        key, stage = (layout.cut(line), values[:-1]), values[-1]
+        if stage == b"Init START":
+            repeats.unfinished[key] = line, number
+            return True
+        repeats.count += stage == b"Init COMPLETE" and repeats.unfinished.pop(key, None) is not None
+        return False
+
+    return {"status": status, "timeout": timeout, "communicator": communicator}.get(rule)

@@ -16,6 +16,7 @@ PARSES_PER_FILE = 40_000
 PARSES_FOR_THE_END = 10_000
 _MAX_LISTED = 20
 _ENDINGS = {Exit, Kill, Notice}
+_NEWLINE = ord("\n")
 _PERCENT = ord("%")  # one byte is found several times faster than two
 
 
@@ -50,6 +51,8 @@ class Scanner:
             self.budget.parses = max(self.budget.parses, PARSES_FOR_THE_END)
             yield from self._scan_block(previous)
         yield from self._assembler.finish()
+        for line, number in self.repeats.unfinished.values():
+            yield from (event for event, _ in self._trial_reader.read(line, number) or ())
         yield from self.look_back.read(at_end=True)
 
     def _scan_block(self, block: Block) -> list[Event]:
@@ -112,7 +115,9 @@ class Scanner:
             self._unrecognised(data[start:stop].rstrip(b"\r\n"), number, block, start, stop, index)
             start = stop
         if start < end:
-            index = block.lines if end == len(data) else index + count_newlines(data[start:end])
+            counted = block.newlines if end == len(data) else None
+            index = index + count_newlines(data[start:end]) if counted is None else counted
+            index += data[end - 1] != _NEWLINE
             self.look_back.keep(block, start, end, index)
         return index
 
@@ -120,7 +125,7 @@ class Scanner:
         """A line without a message belongs to an open record, or else to the ordinary output."""
         ready = self._assembler.feed(line, number, []) if self._assembler.is_open else None
         if ready is None:
-            if line.find(b".cpp:") < 0 and line.find(b"what():") < 0:
+            if line.find(b".cpp:") < 0 and line.find(b"] NCCL INFO ") < 0 and line.find(b"what():") < 0:
                 self.look_back.keep(block, start, end, next_index)
         elif ready:
             if self.look_back.has_text and (ready[0].is_failure or ready[-1].is_failure):

@@ -29,11 +29,8 @@ class Block(NamedTuple):
     line_numbers: list[int] | None = None
     """The number in the file of each line of `data`, where lines were joined or split."""
     kind: str = "text"
-    newlines: int = 0
-
-    @property
-    def lines(self) -> int:
-        return self.newlines + (not self.data.endswith(b"\n"))
+    newlines: int | None = None
+    """If they had to be counted anyway."""
 
 
 def read_blocks(source: Source, block_bytes: int = BLOCK_BYTES) -> Iterator[Block]:
@@ -50,7 +47,7 @@ def read_blocks(source: Source, block_bytes: int = BLOCK_BYTES) -> Iterator[Bloc
     unpack = envelopes.unpacker_for(head)
     if not unpack and len(head) < _HEAD_BYTES and block_bytes >= min(BLOCK_BYTES, len(head)):
         data, line_numbers = pastes.tidy(_without_colour(head))
-        yield Block(data, 1, line_numbers, newlines=count_newlines(data))
+        yield Block(data, 1, line_numbers)
         return
     first_line = 1
     for chunk in _whole_lines(head, source, block_bytes):

@@ -5,7 +5,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable
 
-from .blocks import read_blocks
+from .blocks import count_newlines, read_blocks
 from .sources import Input, Source, open_input
 
 _REACH = 2
@@ -32,7 +32,8 @@ def _collect(source: Source, numbers: set[int], found: dict[tuple[str, int], byt
     for block in read_blocks(source):
         if block.kind != "text" or block.first_line > max(numbers):
             return
-        own = block.line_numbers or range(block.first_line, block.first_line + block.newlines + 1)
+        newlines = count_newlines(block.data) if block.newlines is None else block.newlines
+        own = block.line_numbers or range(block.first_line, block.first_line + newlines + 1)
         if any(own[0] <= number <= own[-1] for number in numbers):
             for number, line in zip(own, block.data.split(b"\n"), strict=False):
                 if number in numbers and line:

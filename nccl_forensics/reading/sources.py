@@ -4,7 +4,6 @@ import importlib
 import io
 import os
 from collections.abc import Iterable, Iterator
-from pathlib import PurePosixPath
 from typing import IO, NamedTuple
 
 from . import limits, remote
@@ -48,6 +47,7 @@ class Skipped(NamedTuple):
 def find_inputs(paths: Iterable[str], base: str = "") -> tuple[list[Input], list[Skipped]]:
     inputs: dict[str, Input] = {}
     skipped: list[Skipped] = []
+    folders: dict[str, str] = {}
     for path in paths:
         found: Iterable[Input | Skipped]
         if "://" in path:
@@ -66,9 +66,19 @@ def find_inputs(paths: Iterable[str], base: str = "") -> tuple[list[Input], list
             if isinstance(item, Skipped):
                 skipped.append(item)
             else:
-                inputs.setdefault(os.path.realpath(os.path.join(base, item.name)), item)
+                inputs.setdefault(_real_path(os.path.join(base, item.name), folders), item)
             _check_count(len(inputs) + len(skipped))
     return list(inputs.values()), skipped
+
+
+def _real_path(path: str, folders: dict[str, str]) -> str:
+    """Resolves each folder once, because a network file system answers slowly for every part of a path."""
+    folder, name = os.path.split(path)
+    if os.path.islink(path):
+        return os.path.realpath(path)
+    if folder not in folders:
+        folders[folder] = os.path.join(os.path.realpath(folder), "")
+    return folders[folder] + name
 
 
 def _check_count(files: int) -> None:
@@ -126,11 +136,11 @@ def open_input(item: Input) -> Iterator[Source | Skipped]:
 
 
 def _unpack(source: Source, depth: int) -> Iterator[Source | Skipped]:
-    path = PurePosixPath(source.name)
-    if library := _DECOMPRESSORS.get(path.suffix):
+    stem, suffix = os.path.splitext(source.name)
+    if library := _DECOMPRESSORS.get(suffix):
         source = source._replace(stream=importlib.import_module(library).open(source.stream, "rb"))
-    is_tar = ".tar" in path.suffixes[-2:] or path.suffix in (".tgz", ".tbz2", ".txz")
-    if not is_tar and path.suffix != ".zip":
+    is_tar = stem.endswith(".tar") or suffix in (".tar", ".tgz", ".tbz2", ".txz")
+    if not is_tar and suffix != ".zip":
         yield source
         return
     if depth == limits.MAX_ARCHIVE_NESTING:
