@@ -107,3 +107,29 @@ def test_a_corrupt_dump_cannot_claim_gigabytes(put, folder):
     logs = folder({"job.log": timeout(0), "trace_1": b"\x80\x02}" + put + b"."})
     (skipped,) = analyze(logs).to_dict()["coverage"]["skipped"]
     assert skipped["reason"] == "not a readable dump: it is corrupt"
+
+
+LOST_A_PEER = (
+    f"{head(0)}[Rank 0] Collective WorkNCCL(SeqNum=32, OpType=_ALLGATHER_BASE, NumelIn=9000, NumelOut={{}}, Timeout(ms)=600000) "
+    "raised the following async exception: NCCL error: remote process exited or there was a network error\n"
+    "socketProgress: Connection closed by remote peer gpu09<4011>\n"
+)
+
+
+@pytest.mark.parametrize(("node", "world"), [(2, 2), (2, 6), (4, 4), (8, 16)])
+def test_an_nccl_error_is_no_timeout_and_silence_beside_it_tells_nothing(node, world):
+    report = analyze_text(LOST_A_PEER.format(9000 * world) + ending([-6] + [-15] * (node - 1)))
+    assert report.verdict.culprit_ranks == []
+    assert "10 min" not in report.verdict.summary
+
+
+def test_one_nodes_log_does_not_make_the_other_nodes_silent():
+    log = timeout(0, numel=1) + ending([-6, -15, -15, -15])
+    assert analyze_text(log, world_size=4).verdict.culprit_ranks == [0]
+    assert analyze_text(log, world_size=8).verdict.culprit_ranks == []
+
+
+def test_a_group_that_is_stuck_by_itself_clears_a_silent_rank():
+    in_world = timeouts([0, 1, 2, 4], seq=3, numel=2)
+    in_group = "".join(timeout(rank, seq=4, group="4(dp)", number=rank - 5) for rank in (5, 6, 7))
+    assert analyze_text(in_world + in_group + ending([-6] + [-15] * 7)).verdict.culprit_ranks == []

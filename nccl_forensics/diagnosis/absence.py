@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from ..events import Absentees, Echo, Progress, StuckWork
+from ..events import Absentees, Echo, Progress, Stopped, StuckWork
 from ..timeline import DEFAULT_GROUP, Attempt, Call, Process, site_of
 from .findings import cite
 from .stall import Link, Stall, at_boundary, cite_call, is_sharded, said
@@ -78,6 +78,9 @@ def lone_rank0(attempt: Attempt, waiters: list[Process]) -> Stall | None:
     elif not at_boundary(call):
         return None
     gone = len(others) > 1 and all(other.state in ("silent", "exited") for other in others) and bool(attempt.exits)
+    # If an NCCL error ended rank 0 before any time was up, ranks that the launcher then stopped may have waited too.
+    failed_early = isinstance(call.event, StuckWork) and not call.event.timed_out
+    gone &= not (failed_early and attempt.events.only(Stopped))
     if len(others) == 1 and others[0].state != "unseen" and not gone and not sign:
         return None
     stall = _stall(attempt, "lone", waiters, waiters, named=bool(sign) or gone)
@@ -164,7 +167,11 @@ def _a_group_lacks_a_member(attempt: Attempt, waiters: list[Process]) -> bool:
     """Otherwise the waiters are stuck among themselves, and the silent rank has no part in it."""
     if any(process.wait.group is None for process in waiters):
         return False
-    return any(len(group.waiters) < group.least_size for group in attempt.groups.values())
+    groups = attempt.groups.values()
+    full = [group for group in groups if len(group.waiters) >= group.least_size]
+    # Such a group waits for nothing else, so something other than a missing rank has stopped it.
+    stuck_by_itself = any(len(each.waiters) > 2 and all(len(p.waits) == 1 for p in each.waiters) for each in full)
+    return len(full) < len(groups) and not stuck_by_itself
 
 
 def still_working(attempt: Attempt, waiters: list[Process]) -> Stall | None:

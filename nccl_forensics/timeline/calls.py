@@ -25,12 +25,12 @@ def group_name(speaker: Speaker, numbers_are_guids: bool) -> str | None:
 
 
 def from_watchdog(event: StuckWork, group: str | None) -> Call:
-    waited_ms = event.ran_ms or event.timeout_ms
-    clock = event.origin.clock
-    began = clock - round(waited_ms / 1000) if event.timed_out and clock is not None and waited_ms else None
-    return Call(
-        event, group, event.seq_num, event.op, event.numel_in, event.numel_out, timeout_ms=event.timeout_ms, began=began
-    )
+    call = Call(event, group, event.seq_num, event.op, event.numel_in, event.numel_out)
+    if event.timed_out:  # an NCCL error ends the work at any moment
+        call.timeout_ms, waited_ms = event.timeout_ms, event.ran_ms or event.timeout_ms
+        if event.origin.clock is not None and waited_ms:
+            call.began = event.origin.clock - round(waited_ms / 1000)
+    return call
 
 
 def from_fingerprint(event: Fingerprint | Issued, group: str | None) -> Call:

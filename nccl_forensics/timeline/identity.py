@@ -29,6 +29,7 @@ from .loose_ranks import ranks_in_names
 
 _LOG_FOLDER = re.compile(r"(.*?)/?attempt_\d+/(\d{1,4})/[^/]+$")
 _SPEAKER, _ROLE, _STREAM = attrgetter("speaker"), attrgetter("role"), itemgetter(STREAM)
+_GATHERS = ("ALLGATHER", "_ALLGATHER_BASE")
 _ADDRESS = re.compile(r"[\d.]+$|.*:")
 _HOST_RANKS = re.compile(r"'([\w.-]+)': \[([\d, ]+)\]")
 
@@ -51,12 +52,11 @@ def expand_tasks(text: str) -> list[int]:
     return [task for each in ranges for task in range(each[0], min(each[-1], each[0] + 4096) + 1)]
 
 
-def _gathered_from(work: StuckWork) -> int | None:
-    """The size of the world, if this is a gather in the default group."""
-    gathers = work.op in ("ALLGATHER", "_ALLGATHER_BASE") and work.speaker.group == "0"
-    if gathers and work.numel_in and work.numel_out and work.numel_out % work.numel_in == 0:
+def _group_size(work: StuckWork) -> int:
+    """A gather's output is its input times the size of its group. Other work gives 0."""
+    if work.op in _GATHERS and work.numel_in and work.numel_out and work.numel_out % work.numel_in == 0:
         return work.numel_out // work.numel_in
-    return None
+    return 0
 
 
 class Identities:
@@ -77,6 +77,7 @@ class Identities:
         self._exit_codes: dict[int, int | None] = {}
         self._lowest: dict[str, int] = {}
         self._sizes: list[int] = []
+        self._largest_group = 0
         self._highest, self._lowest_seen = -1, MAX_RANKS
         self._workers: dict[tuple[object, int | None], set[int]] = defaultdict(set)
         self._task_agrees: set[bool] = set()
@@ -108,7 +109,11 @@ class Identities:
                 if task is not None and speaker.rank:
                     self._task_agrees.add(task == speaker.rank)
         self._communicators += segment.events.only(Communicator)
-        self._sizes += filter(None, map(_gathered_from, segment.events.only(StuckWork)))
+        for work in segment.events.only(StuckWork):
+            if (size := _group_size(work)) and work.speaker.group == "0":
+                self._sizes.append(size)
+            elif self._largest_group < size <= MAX_RANKS:
+                self._largest_group = size
         launcher = False
         for event in segment.events.only(Exit, Stopped, Identity, Fault, Notice, Dump):
             if isinstance(event, (Exit, Stopped)):
@@ -194,7 +199,7 @@ class Identities:
         self.world_communicator = widest if spans_all and widest == self.world_size else None
         workers = max(map(len, self._workers.values()), default=0)
         if not self.world_size_known:
-            self.world_size = max(self._highest + 1, workers, widest)
+            self.world_size = max(self._highest + 1, workers, widest, self._largest_group)
         if self.world_size > MAX_RANKS:
             raise InputError(f"the logs give {self.world_size:,} ranks; the limit is {MAX_RANKS:,}")
         self.ranks_per_node = layout.ranks_per_node

@@ -106,6 +106,11 @@ def _is_one_nodes_share(attempt: Attempt, segment: Segment) -> bool:
     if 1 < len(started) < attempt.world_size:
         return True
     speakers = {event.speaker.rank for event in segment.events}
+    # A launcher that stops its workers names each. Half the job cannot have left cleanly and without a word.
+    stopped = segment.events.only(Stopped)
+    failed = [exit for exit in segment.events.only(Exit) if exit.launcher == "summary" and exit.exit_code != -15]
+    if stopped and 2 * max(len(stopped) + max(1, len(failed)), len(speakers - {None})) <= attempt.world_size:
+        return True
     return any(process.has_dump and process.waits and rank not in speakers for rank, process in attempt.ranks.items())
 
 
