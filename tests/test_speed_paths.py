@@ -1,6 +1,8 @@
 """Each short cut must give what the long way gives."""
 
 import inspect
+import pickle
+import pickletools
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -8,7 +10,10 @@ import pytest
 import nccl_forensics
 from nccl_forensics.cli import analysis, commands
 from nccl_forensics.parsing import literals
+from nccl_forensics.parsing.dumps import read_dump, read_pickled_dump
+from nccl_forensics.parsing.pickles import Pickle
 from tests.lines import init, timeouts
+from tests.simulator import Spec, simulate
 
 
 @pytest.mark.parametrize(
@@ -66,3 +71,27 @@ def test_a_communicators_start_is_kept_only_if_it_never_completes():
     report = nccl_forensics.analyze_text(starts + init(0, 3) + init(2, 3))
     assert list(report.events.line) == [2, 4, 5]
     assert report.to_dict()["coverage"]["events_omitted"] == 2
+
+
+LONG_RINGS = {
+    "one group": ({"layout": "fsdp"}, True),
+    "three kinds of group, and sends": ({"layout": "3d", "world": 8}, None),
+    "a CPU far ahead": ({"layout": "fsdp", "fault": "link_stall", "step": 20, "log_every": 70}, False),
+    "no status, before 2.5": ({"layout": "fsdp", "torch": "2.4"}, False),
+    "a ring that has wrapped": ({"layout": "fsdp", "ring": 400}, True),
+}
+
+
+@pytest.mark.parametrize("written_by", [bytes, pickletools.optimize], ids=["python", "torch"])
+@pytest.mark.parametrize("kind", LONG_RINGS)
+def test_a_dump_read_from_its_tail_is_the_dump_read_whole(kind, written_by, monkeypatch):
+    details, from_tail = LONG_RINGS[kind]
+    job = simulate(Spec(**{"fault": "slow_rank", "rank": 1, "step": 60, "steps": 70, "dumps": True, **details}))
+    loads, load = [], Pickle.load
+    monkeypatch.setattr(Pickle, "load", lambda self: loads.append(self) or load(self))
+    names = job.files.keys() - job.records.keys()
+    for name in names:
+        data = written_by(job.files[name])
+        assert read_pickled_dump(name, data) == read_dump(name, pickle.loads(data))
+    assert names
+    assert from_tail in (None, not loads)

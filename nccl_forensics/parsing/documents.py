@@ -7,15 +7,14 @@ from typing import Any
 
 from ..events import Event, Fault, Frame, Launches, Notice, Origin, Speaker, Stack
 from ..reading import Block
-from .dumps import read_dump
-from .pickles import load_pickle
+from .dumps import read_dump, read_pickled_dump
 from .snapshots import read_snapshot
 
 
 def read_document(file: str, block: Block, every_entry: bool = False) -> list[Event]:
     """Raises on a damaged document, with whatever error the damage leads to."""
     if block.kind == "pickle":
-        return [read_dump(file, load_pickle(block.data), every_entry)]
+        return [read_pickled_dump(file, block.data, every_entry)]
     # ncclras 2.28 leaves out a comma exactly when a rank is missing.
     document = json.loads(re.sub(rb'(\d)(\s+"status")', rb"\1,\2", block.data))
     if isinstance(document, list) and "owns_gil" in document[0]:

@@ -1,17 +1,47 @@
 """Flight-recorder dumps of every version, from pickle or JSON."""
 
 import functools
+import itertools
 import re
+from operator import itemgetter
 from typing import Any
 
 from ..events import Dump, DumpedGroup, Entry, Frame, Origin, Speaker
 
 KEPT_ENTRIES = 64
+_TAIL_ENTRIES = 200
 _RANK_IN_NAME = re.compile(r"(\d{1,9})(?:\.[A-Za-z]\w*)*$")
+_FRAME_FIELDS = itemgetter("filename", "line", "name")
 _POINT_TO_POINT = re.compile(r"(send|recv) \d+ ?(?:->|<-) ?(\d+)")
 
 
-def read_dump(file: str, document: Any, every_entry: bool = False) -> Dump:
+def read_pickled_dump(file: str, data: bytes, every_entry: bool = False) -> Dump:
+    """Building a ring's old entries takes most of the time, so they are left out where they cannot matter."""
+    from .pickles import Pickle
+
+    pickled = Pickle(data)
+    if not every_entry and (newest := pickled.load_newest(_TAIL_ENTRIES)) and _tail_tells_all(newest[0]):
+        return read_dump(file, newest[0], left_out=newest[1])
+    return read_dump(file, pickled.load(), every_entry)
+
+
+def _tail_tells_all(document: Any) -> bool:
+    """A group runs in order, so a finished collective shows that nothing before it is pending."""
+    if not isinstance(document, dict) or not document.get("pg_status"):
+        return False
+    tail = document["entries"][-_TAIL_ENTRIES:]
+    settled = {
+        each["pg_id"] for each in tail if each["state"] == "completed" and each["retired"] and not each["is_p2p"]
+    }
+    for group_id, status in document["pg_status"].items():
+        enqueued, completed = _counters(status)
+        # Only an entry ties a group's status to its name, but the default group's name is known.
+        if int(group_id) not in settled and (int(group_id) or enqueued != completed):
+            return False
+    return True
+
+
+def read_dump(file: str, document: Any, every_entry: bool = False, left_out: int = 0) -> Dump:
     """Raises on a document that is not shaped like a dump."""
     if isinstance(document, list):  # 2.2 dumps the entries alone
         document = {"entries": document}
@@ -22,15 +52,15 @@ def read_dump(file: str, document: Any, every_entry: bool = False) -> Dump:
     kept = range(len(records))
     if not every_entry:
         # The oldest pending entries are where the GPU stopped, and the CPU may have run far past them.
-        oldest = [index for index in kept if pending[index]][:KEPT_ENTRIES]
+        oldest = list(itertools.compress(kept, pending))[:KEPT_ENTRIES]
         kept = sorted({*oldest, *kept[-KEPT_ENTRIES:]})  # type: ignore[assignment]
     entries = tuple(_entry(records[index], pending[index]) for index in kept)
     match = _RANK_IN_NAME.search(file)
-    text = f"flight recorder, {len(records)} entries"
+    text = f"flight recorder, {len(records) + left_out} entries"
     speaker = Speaker(rank=int(match[1]) if match else None)
     overran = bool(records and pending[0] and records[0].get("record_id"))
     groups = _groups(document, records)
-    return Dump(Origin(file, None, text), speaker, groups, entries, len(records) - len(entries), overran)
+    return Dump(Origin(file, None, text), speaker, groups, entries, len(records) + left_out - len(entries), overran)
 
 
 def _group_name(record: Any) -> str:
@@ -45,9 +75,12 @@ def _seq_num(record: Any) -> int:
 
 
 def _pending(records: list[Any]) -> list[bool | None]:
+    # Nearly all of a ring is finished work, which needs no second look.
+    unsettled = (i for i, each in enumerate(records) if each["state"] != "completed" or not each.get("retired", True))
+    settled = next(unsettled, len(records))
     pending: list[bool | None] = []
     finished_later: set[int] = set()
-    for record in reversed(records):
+    for record in reversed(records[settled:]):
         if record["profiling_name"].startswith("gloo"):
             # Gloo's state never changes, and it retires the work that timed out too.
             pending.append(None if record.get("retired") else True)
@@ -59,14 +92,14 @@ def _pending(records: list[Any]) -> list[bool | None]:
             pending.append(False if record.get("retired", True) or record["pg_id"] in finished_later else None)
         else:
             pending.append(True)
-    return pending[::-1]
+    return [False] * settled + pending[::-1]
 
 
 def _entry(record: Any, pending: bool | None) -> Entry:
     name = record["profiling_name"].partition(":")[2]
     transfer = _POINT_TO_POINT.match(name)
     sizes, dtypes = record.get("input_sizes"), record.get("input_dtypes")
-    frames = tuple((str(f["filename"]), int(f["line"]), str(f["name"])) for f in record.get("frames") or ())
+    frames = tuple(map(_FRAME_FIELDS, record.get("frames") or ()))
     created = record.get("time_created_ns", 0) / 1e9 or record.get("time_created_us", 0) / 1e6
     return Entry(
         _group_name(record),
@@ -84,14 +117,14 @@ def _entry(record: Any, pending: bool | None) -> Entry:
 
 @functools.lru_cache(4096)
 def _frames(innermost_first: tuple[tuple[str, int, str], ...]) -> tuple[Frame, ...]:
-    return tuple(Frame(*frame) for frame in reversed(innermost_first))
+    return tuple(Frame(str(file), int(line), str(name)) for file, line, name in reversed(innermost_first))
 
 
 def _groups(document: Any, records: list[Any]) -> tuple[DumpedGroup, ...]:
     """`pg_config` is keyed by name and `pg_status` by local id, and only the entries join the two."""
     config = {str(name) or "0": each for name, each in (document.get("pg_config") or {}).items()}
     status = {int(group_id): each for group_id, each in (document.get("pg_status") or {}).items()}
-    newest = {record["pg_id"]: record for record in records}
+    newest = dict(zip(map(itemgetter("pg_id"), records), records, strict=True))
     ids = {_group_name(record): int(group_id) for group_id, record in newest.items()}
     if 0 in status and 0 not in ids.values():
         ids.setdefault("0", 0)

@@ -1,5 +1,6 @@
 """Turning each kind of evidence about a collective into a Call."""
 
+import functools
 import math
 
 from ..events import Dump, Entry, Fingerprint, Issued, Speaker, StuckWork
@@ -48,10 +49,16 @@ def from_hearsay(peer: Fingerprint, own: Call) -> Call:
     return call
 
 
-def from_entry(dump: Dump, entry: Entry) -> Call:
-    op = entry.op.upper()
+@functools.lru_cache(256)
+def _as_the_watchdog_spells(op: str) -> str:
+    op = op.upper()
     for old, new in _SPELLINGS.items():
         op = op.replace(old, new)
+    return op
+
+
+def from_entry(dump: Dump, entry: Entry) -> Call:
+    op = _as_the_watchdog_spells(entry.op)
     numel = None if entry.shape is None else math.prod(entry.shape)
     group = entry.group if not entry.group.startswith("id ") else None
     return Call(
