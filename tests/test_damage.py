@@ -5,7 +5,7 @@ import pickle
 import pytest
 
 from nccl_forensics import analyze, analyze_text
-from tests.lines import dump_signal, ending, head, timeout, timeouts, traceback
+from tests.lines import dump_signal, ending, head, init, timeout, timeouts, traceback
 from tests.simulator import Spec, simulate
 
 
@@ -133,3 +133,14 @@ def test_a_group_that_is_stuck_by_itself_clears_a_silent_rank():
     in_world = timeouts([0, 1, 2, 4], seq=3, numel=2)
     in_group = "".join(timeout(rank, seq=4, group="4(dp)", number=rank - 5) for rank in (5, 6, 7))
     assert analyze_text(in_world + in_group + ending([-6] + [-15] * 7)).verdict.culprit_ranks == []
+
+
+def test_a_message_that_names_nccls_host_is_not_taken_for_a_torn_line():
+    log = init(0, 2, "lonesome-host") + "srun: error: lonesome-host: task 0: Exited with exit code 3\n"
+    assert list(analyze_text(log).events.event) == ["communicator", "exit"]
+
+
+def test_a_spawned_process_is_not_a_rank_beside_torchs_prefix_of_a_later_node():
+    error = "-- Process 1 terminated with the following error:\n" + traceback(None, "KeyError: 3", (5, "train"))
+    assert analyze_text(error).verdict.culprit_ranks == [1]
+    assert analyze_text("[rank8]: step 1 loss 2\n[rank9]: step 1 loss 2\n" + error).verdict.culprit_ranks == []

@@ -1,6 +1,8 @@
 """One line to its events. A line can hold several records, each with its own prefixes."""
 
 import contextlib
+import itertools
+import re
 
 from ..events import NOBODY, Event, Origin
 from .mapping import NO_EVENT, builder
@@ -46,7 +48,8 @@ class LineReader:
         self.repeats = repeats
         self.file, self.budget, self._reuse = file, budget, reuse_shapes
         self._messages = messages()
-        self._host = b""
+        self._host: str | None = None
+        """That of the last line of NCCL's."""
 
     def recall(self, line: bytes, number: int) -> list[Record] | None:
         """The records of a line whose shape is known, or else None."""
@@ -85,6 +88,8 @@ class LineReader:
                 speaker, wrappers = layout.speakers[layout.cut(line)]
                 if time := layout.time:
                     clock = read_clock(time[0], line[time[1]]) or None
+                if speaker.device is not None:
+                    self._host = speaker.host
             elif not step.is_bare:
                 prefix, layout = line[step.floor : step.start], step.layout
                 lead, own_clock = layout.read(prefix) if layout else read_lead(prefix, self.budget, not step.floor)
@@ -101,8 +106,8 @@ class LineReader:
 
     def _work_out(self, line: bytes, number: int, shape: bytes | None) -> list[Record] | None:
         hits = self._messages.literals.matches(line)
-        if len(hits) > 1 and self._host and (seam := line.find(self._host, hits[0][0], hits[-1][0])) > 0:
-            return self._read_torn(line, number, seam)
+        if len(hits) > 1 and self._host and (seams := _seams(line, self._host, hits[0][0] + 1, hits[-1][0])):
+            return self._read_torn(line, number, seams)
         steps: list[_Step] = []
         floor, suspicious, reusable, refused = 0, False, True, self.budget.refused
         understood, skip_until = False, 0
@@ -129,19 +134,21 @@ class LineReader:
         if len(steps) > 1:
             steps[0].is_repeat = None  # the later records need its prefixes
         records = self._follow(steps, line, number)
-        if records and records[0][0].speaker.device is not None:
-            self._host = f"{records[0][0].speaker.host}:".encode()
         if shape and reusable and refused == self.budget.refused and (steps or _lines.failed_again(shape)):
             _lines.remember(shape, steps)
         return records
 
-    def _read_torn(self, line: bytes, number: int, seam: int) -> list[Record]:
+    def _read_torn(self, line: bytes, number: int, seams: list[int]) -> list[Record]:
         """Split at a known host, because a pointer that is glued to one would swallow its start."""
         records: list[Record] = []
-        host, start = self._host, 0
-        while start < len(line):
-            self._host = b""
-            records += [(event, start + at) for event, at in self.read(line[start:seam], number) or ()]
-            start, seam = seam, line.find(host, seam + 1) % (len(line) + 1)
+        host = self._host
+        for start, end in itertools.pairwise([0, *seams, len(line)]):
+            self._host = None
+            records += [(event, start + at) for event, at in self.read(line[start:end], number) or ()]
         self._host = host
         return records
+
+
+def _seams(line: bytes, host: str, start: int, end: int) -> list[int]:
+    """Where further lines of NCCL's start. Other messages name the host too, but with no pid after it."""
+    return [match.start() for match in re.compile(re.escape(host.encode()) + rb":\d").finditer(line, start, end)]

@@ -5,7 +5,7 @@ from collections import defaultdict
 
 from msgspec.structs import replace
 
-from ..events import EventList, Progress
+from ..events import Event, EventList, Progress
 from .attempts import Segment
 
 _IN_NAME = re.compile(
@@ -29,18 +29,24 @@ def ranks_in_names(files: list[str]) -> dict[str, int]:
     return found
 
 
+def _has_loose_rank(event: Event) -> bool:
+    """Torch's own prefix is no loose word."""
+    rank = event.speaker.rank
+    return type(event) is Progress and rank is not None and f"[rank{rank}]:" not in event.origin.text
+
+
 def forget_implausible_ranks(segments: list[Segment]) -> None:
     """Ordinary output cannot make the job much larger than everything else shows it to be."""
-    loose = {e.speaker.rank for s in segments for e in s.events.only(Progress) if e.speaker.rank is not None}
+    loose = {e.speaker.rank or 0 for s in segments for e in s.events.only(Progress) if _has_loose_rank(e)}
     if max(loose, default=0) < (bound := max(_ONE_NODE, 2 * len(loose))):
         return
-    others = (event for segment in segments for event in segment.events if type(event) is not Progress)
+    others = (event for segment in segments for event in segment.events if not _has_loose_rank(event))
     sizes = (event.speaker.rank or getattr(event, "world_size", None) or 0 for event in others)
     bound = max(bound, 2 * max(sizes, default=0))
     for segment in segments:
         segment.events = EventList(
             replace(event, speaker=event.speaker._replace(rank=None))
-            if type(event) is Progress and (event.speaker.rank or 0) >= bound
+            if _has_loose_rank(event) and (event.speaker.rank or 0) >= bound
             else event
             for event in segment.events
         )
