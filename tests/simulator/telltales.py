@@ -32,8 +32,7 @@ def singled_out(job):
 
 def hides_a_report(job, files):
     """A rank's own file was cut between two lines, before its timeout. That is the file of a rank that never waited."""
-    for rank in job.timed_out:
-        log = files.get(f"rank{rank}.log")
-        if log is not None and log[-1:] in (b"", b"\n") and b"Watchdog caught" not in log:
-            return True
-    return False
+    logs = {name: files[name] for name in job.records if name in files}
+    if any(log[-1:] not in (b"", b"\n") and b"Watchdog caught" in log for log in logs.values()):
+        return False  # a report that breaks off inside a line shows that files were cut
+    return any(b"Watchdog caught" not in logs.get(f"rank{rank}.log", b"Watchdog caught") for rank in job.timed_out)
