@@ -144,3 +144,20 @@ def test_a_spawned_process_is_not_a_rank_beside_torchs_prefix_of_a_later_node():
     error = "-- Process 1 terminated with the following error:\n" + traceback(None, "KeyError: 3", (5, "train"))
     assert analyze_text(error).verdict.culprit_ranks == [1]
     assert analyze_text("[rank8]: step 1 loss 2\n[rank9]: step 1 loss 2\n" + error).verdict.culprit_ranks == []
+
+
+@pytest.mark.parametrize("start", ["status", "going down"])
+def test_a_log_that_starts_inside_the_reports_may_have_lost_one(start):
+    whole = timeouts([1, 2, 3]) + ending([-15, -6, -15, -15])
+    assert analyze_text(whole).verdict.culprit_ranks == [0]
+    going_down = f"{head(1)}[Rank 1] Some NCCL operations have failed or timed out.\n"
+    assert (
+        analyze_text({"status": whole.split("\n", 1)[1], "going down": going_down + whole}[start]).verdict.culprit_ranks
+        == []
+    )
+
+
+def test_a_rank_that_only_a_gathers_size_implies_is_unseen():
+    log = timeouts(range(7), op="_ALLGATHER_BASE", numel=1000).replace("NumelOut=1000", "NumelOut=8000")
+    verdict = analyze_text(log + ending([-6] + [-15] * 6)).verdict
+    assert (verdict.culprit_ranks, verdict.suspect_ranks) == ([], [7])

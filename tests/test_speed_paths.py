@@ -1,6 +1,8 @@
 """Each short cut must give what the long way gives."""
 
 import inspect
+import io
+import json
 import pickle
 import pickletools
 from concurrent.futures import ThreadPoolExecutor
@@ -9,10 +11,12 @@ import pytest
 
 import nccl_forensics
 from nccl_forensics.cli import analysis, commands
-from nccl_forensics.parsing import literals
+from nccl_forensics.parsing import literals, scanner
 from nccl_forensics.parsing.dumps import read_dump, read_pickled_dump
 from nccl_forensics.parsing.pickles import Pickle
-from tests.lines import init, timeouts
+from nccl_forensics.parsing.scanner import Scanner
+from nccl_forensics.reading import Source, read_blocks
+from tests.lines import init, timeouts, traceback
 from tests.simulator import Spec, simulate
 
 
@@ -95,3 +99,41 @@ def test_a_dump_read_from_its_tail_is_the_dump_read_whole(kind, written_by, monk
         assert read_pickled_dump(name, data) == read_dump(name, pickle.loads(data))
     assert names
     assert from_tail in (None, not loads)
+
+
+def test_an_old_send_that_never_left_its_first_state_is_not_pending():
+    """Its name is new to the pickle, so it is loaded, and the calls that settle it are not."""
+    job = simulate(Spec(fault="slow_rank", rank=1, step=60, steps=70, dumps=True, layout="fsdp"))
+    document = pickle.loads(job.files["comm_lib_trace_rank_0"])
+    document["entries"][30] |= {"profiling_name": "nccl:send 0->2", "state": "scheduled", "is_p2p": True}
+    dump = read_pickled_dump("trace_0", pickle.dumps(document, 2))
+    assert dump == read_dump("trace_0", document)
+    assert "send" not in {entry.op for entry in dump.entries}
+
+
+STAMP = "2026-03-04T10:00:00.123456789Z stderr"
+IN_TWO_PARTS = {
+    "CRI": lambda line: f"{STAMP} P {line[:90]}\n{STAMP} F {line[90:]}",
+    "docker": lambda line: "".join(json.dumps({"log": part}) + "\n" for part in (line[:90], line[90:])),
+}
+
+
+@pytest.mark.parametrize("envelope", IN_TWO_PARTS)
+@pytest.mark.parametrize("block_bytes", [1, 200, 333, 4096])
+def test_a_line_in_parts_survives_any_block_boundary(envelope, block_bytes):
+    log = "".join(map(IN_TWO_PARTS[envelope], timeouts(range(4)).splitlines(keepends=True))).encode()
+    events = list(Scanner("job.log").scan(read_blocks(Source("job.log", io.BytesIO(log)), block_bytes)))
+    assert [event.speaker.rank for event in events] == [0, 0, 1, 1, 2, 2, 3, 3]
+    assert [(event.origin.line + 1) // 2 for event in events] == list(range(1, 9))
+
+
+def test_the_last_megabyte_is_parsed_when_the_budget_is_spent(monkeypatch):
+    monkeypatch.setattr(scanner, "PARSES_PER_FILE", 0)
+    filler = "ordinary output\n"
+    log = filler * 200_000 + timeouts([0, 1, 3]).replace("[Rank", " " * 7 + "[Rank") + filler * 60_000
+    assert nccl_forensics.analyze_text(log).to_dict()["waiting_rank_ranges"] == [[0, 1], [3, 3]]
+
+
+def test_syslogs_line_ends_are_undone_in_a_long_log():
+    log = ("ordinary output\n" * 9000 + traceback(1, "KeyError: 3", (5, "train"))).replace("\n", "#015\n")
+    assert nccl_forensics.analyze_text(log).verdict.summary == "Rank 1 raised KeyError: 3."

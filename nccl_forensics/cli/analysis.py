@@ -74,7 +74,7 @@ def report(
         console.show(terminal.lines(diagnosis, console.width()))
     else:
         sys.stdout.write(_render(diagnosis, format, inputs))
-    # In a cycle, a large job's events wait for the collector, which the process does not run before it ends.
+    # Freeing a large job's events takes seconds. A cycle leaves them to the collector, which `main` turns off.
     unfreed: list[object] = [diagnosis]
     unfreed.append(unfreed)
     return 0 if diagnosis.recognised else NOTHING_RECOGNISED

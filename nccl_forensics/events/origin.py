@@ -46,7 +46,8 @@ class Speaker(NamedTuple):
 
     @property
     def stream(self) -> tuple[object, ...]:
-        return self[:7]
+        fields: tuple[object, ...] = self
+        return fields[STREAM]
 
 
 NOBODY = Speaker()

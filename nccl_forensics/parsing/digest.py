@@ -42,7 +42,7 @@ def digest_input(item: Input) -> list[Digest]:
     digests = []
     for digest, events in _read(item, everything=False):
         kept = list(itertools.islice(events, _REPEATS_KEPT))
-        # Most of a large job's files are too short for anything in them to be dropped.
+        # Most of a large job's files have fewer events in all than are kept of one kind.
         if len(kept) == _REPEATS_KEPT or not {NcclCall, Issued}.isdisjoint(map(type, kept)):
             keeper = _Keeper()
             for event in itertools.chain(kept, events):

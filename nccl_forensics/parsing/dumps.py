@@ -21,7 +21,10 @@ def read_pickled_dump(file: str, data: bytes, every_entry: bool = False) -> Dump
 
     pickled = Pickle(data)
     if not every_entry and (newest := pickled.load_newest(_TAIL_ENTRIES)) and _tail_tells_all(newest[0]):
-        return read_dump(file, newest[0], left_out=newest[1])
+        document, left_out = newest
+        # The few older entries that had to be loaded would mislead without those between them.
+        left_out += len(document["entries"][:-_TAIL_ENTRIES])
+        return read_dump(file, document | {"entries": document["entries"][-_TAIL_ENTRIES:]}, left_out=left_out)
     return read_dump(file, pickled.load(), every_entry)
 
 
@@ -29,16 +32,15 @@ def _tail_tells_all(document: Any) -> bool:
     """A group runs in order, so a finished collective shows that nothing before it is pending."""
     if not isinstance(document, dict) or not document.get("pg_status"):
         return False
-    tail = document["entries"][-_TAIL_ENTRIES:]
-    settled = {
-        each["pg_id"] for each in tail if each["state"] == "completed" and each["retired"] and not each["is_p2p"]
-    }
-    for group_id, status in document["pg_status"].items():
-        enqueued, completed = _counters(status)
-        # Only an entry ties a group's status to its name, but the default group's name is known.
-        if int(group_id) not in settled and (int(group_id) or enqueued != completed):
-            return False
-    return True
+    records = document["entries"]
+    finished = (each for each in records[-_TAIL_ENTRIES:] if each["state"] == "completed" and each["retired"])
+    settled = {each["pg_id"] for each in finished if not each["is_p2p"]}
+    status = {int(group_id): _counters(each) for group_id, each in document["pg_status"].items()}
+    # The default group needs no entry to tie its status to its name. Sends would upset its counters.
+    sends = any(each["pg_id"] == 0 and each["p2p_seq_id"] for each in records)
+    if 0 in status and status[0][0] == status[0][1] and not sends:
+        settled.add(0)
+    return settled >= {*status, *(each["pg_id"] for each in records)}
 
 
 def read_dump(file: str, document: Any, every_entry: bool = False, left_out: int = 0) -> Dump:

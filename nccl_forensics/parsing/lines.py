@@ -29,7 +29,8 @@ class _Step:
     def __init__(self, plan: Plan, floor: int, start: int, anchor: bytes, at: int, layout: Layout | None) -> None:
         first = 0 if start < _QUOTE_BYTES // 2 else start - _QUOTE_BYTES // 3
         self.floor, self.start, self.layout = floor, start, layout
-        self.first_layout = None if floor else layout
+        self.first_layout = None if floor else layout  # of the line's first record
+        # Nothing before the message says who spoke or when, so it goes with the record before it.
         self.is_bare = bool(layout and not (layout.spans or layout.time or layout.starts_record))
         self.focus, self.quote = start + plan.focus - first, slice(first, first + _QUOTE_BYTES)
         self.anchor, self.anchor_span = anchor, slice(at, at + len(anchor))

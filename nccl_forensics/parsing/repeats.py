@@ -33,7 +33,7 @@ RepeatTest = Callable[[Repeats, bytes, tuple[bytes, ...], int], bool]
 
 
 def repeat_test(rule: str, layout: Layout) -> RepeatTest | None:
-    """Whether to pass over a line with these prefixes, given the values of its terminals and its number."""
+    """Tells from a line with these prefixes, its terminals' values and its number that it needs no event for now."""
     rank, group_rank = (slice(*layout.spans.get(name, (0, 0))) for name in ("rank", "group_rank"))
 
     def status(repeats: Repeats, line: bytes, values: tuple[bytes, ...], number: int) -> bool:
@@ -53,7 +53,7 @@ def repeat_test(rule: str, layout: Layout) -> RepeatTest | None:
 
     def communicator(repeats: Repeats, line: bytes, values: tuple[bytes, ...], number: int) -> bool:
         key, stage = (layout.cut(line), values[:-1]), values[-1]
-        if stage == b"Init START":
+        if stage == b"Init START" and key not in repeats.unfinished:
             repeats.unfinished[key] = line, number
             return True
         repeats.count += stage == b"Init COMPLETE" and repeats.unfinished.pop(key, None) is not None

@@ -1,5 +1,6 @@
 """Walking the blocks of one file: anchors to lines, and everything else to the assembler or the look-back."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator
 
 from ..events import Event, Exit, Kill, Notice, Piece
@@ -14,6 +15,7 @@ from .tracebacks import TracebackBodies
 
 PARSES_PER_FILE = 40_000
 PARSES_FOR_THE_END = 10_000
+_BLOCKS_AT_THE_END = 5
 _MAX_LISTED = 20
 _ENDINGS = {Exit, Kill, Notice}
 _NEWLINE = ord("\n")
@@ -21,7 +23,7 @@ _PERCENT = ord("%")  # one byte is found several times faster than two
 
 
 class Scanner:
-    """`everything` makes an event of each COLL line and repeated timeout.
+    """`everything` makes an event of each COLL line, and of each line that only repeats another.
 
     Without `reuse_shapes` Lark parses every message.
     """
@@ -42,14 +44,15 @@ class Scanner:
         self._events: list[Event] = []
 
     def scan(self, blocks: Iterable[Block]) -> Iterator[Event]:
-        previous = None
+        ahead: deque[Block] = deque()
         for block in blocks:
-            if previous:
-                yield from self._scan_block(previous)
-            previous = block
-        if previous:
-            self.budget.parses = max(self.budget.parses, PARSES_FOR_THE_END)
-            yield from self._scan_block(previous)
+            ahead.append(block)
+            # A file's end gets parses of its own, so once they run short, its blocks must be known for the last.
+            while len(ahead) > (_BLOCKS_AT_THE_END if self.budget.parses < PARSES_FOR_THE_END else 1):
+                yield from self._scan_block(ahead.popleft())
+        self.budget.parses = max(self.budget.parses, PARSES_FOR_THE_END)
+        for block in ahead:
+            yield from self._scan_block(block)
         yield from self._assembler.finish()
         for line, number in self.repeats.unfinished.values():
             yield from (event for event, _ in self._trial_reader.read(line, number) or ())

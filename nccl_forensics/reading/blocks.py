@@ -12,7 +12,6 @@ from .sources import Source
 BLOCK_BYTES = 2**18
 """Each block is searched several times, and this much stays in a core's cache."""
 _HEAD_BYTES = 2**20
-"""A file that is shorter may be a paste."""
 _LONGEST_LINE = 2**20
 _OVERLAP_BYTES = 4096
 _SMALL_READ_BYTES = 120_000
@@ -44,17 +43,28 @@ def read_blocks(source: Source, block_bytes: int = BLOCK_BYTES) -> Iterator[Bloc
     if _is_binary(head):
         yield Block(b"", kind="binary")
         return
-    unpack = envelopes.unpacker_for(head)
-    if not unpack and len(head) < _HEAD_BYTES and block_bytes >= min(BLOCK_BYTES, len(head)):
+    if unpack := envelopes.unpacker_for(head):
+        for lines in filter(None, unpack(_numbered(_whole_lines(head, source, block_bytes)))):
+            numbers = [number for number, _ in lines]
+            data = _without_colour(b"".join(line + b"\n" for _, line in lines))
+            yield Block(data, numbers[0], numbers, newlines=len(numbers))
+    elif len(head) < _HEAD_BYTES and block_bytes == BLOCK_BYTES:
+        # It may be a paste, which is tidied as a whole.
         data, line_numbers = pastes.tidy(_without_colour(head))
         yield Block(data, 1, line_numbers)
-        return
+    else:
+        first_line = 1
+        for chunk in _whole_lines(head, source, block_bytes):
+            newlines = count_newlines(chunk)
+            yield Block(_without_colour(chunk), first_line, newlines=newlines)
+            first_line += newlines
+
+
+def _numbered(chunks: Iterator[bytes]) -> Iterator[envelopes.Lines]:
     first_line = 1
-    for chunk in _whole_lines(head, source, block_bytes):
-        newlines = count_newlines(chunk)
-        data, numbers = unpack(chunk, first_line) if unpack else (chunk, None)
-        yield Block(_without_colour(data), first_line, numbers, newlines=len(numbers) - 1 if numbers else newlines)
-        first_line += newlines
+    for chunk in chunks:
+        yield list(enumerate(chunk.removesuffix(b"\n").split(b"\n"), first_line))
+        first_line += count_newlines(chunk)
 
 
 def _read_head(source: Source) -> bytes:

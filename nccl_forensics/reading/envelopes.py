@@ -2,9 +2,14 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 
-Unpacker = Callable[[bytes, int], tuple[bytes, list[int]]]
+Lines = list[tuple[int, bytes]]
+"""Each with the number of the file's line that holds it."""
+Unpacker = Callable[[Iterable[Lines]], Iterator[Lines]]
+"""From batches of records to batches of lines. A line whose parts span two batches comes whole in the later one."""
+
+_LONGEST_LINE = 2**20
 
 _JSON_TEXT = re.compile(rb'"(log|message|MESSAGE|textPayload|py_callstack)"\s*:\s*("[^"\\]*(?:\\.[^"\\]*)*")')
 _CRI = re.compile(rb"(\d{4}-\d\d-\d\dT\S{8,32} (std(?:out|err))) ([FP]) ?")
@@ -18,17 +23,20 @@ def unpacker_for(head: bytes) -> Unpacker | None:
     return None
 
 
-def _unpack_json(chunk: bytes, first_line: int) -> tuple[bytes, list[int]]:
-    lines: list[bytes] = []
-    numbers: list[int] = []
-    partial = b""
-    for number, record in enumerate(chunk.split(b"\n"), first_line):
-        # What is not JSON, such as a C++ error among an application's JSON lines, is text already.
-        texts = [_decode(match) for match in _JSON_TEXT.finditer(record)] or [record + b"\n"]
-        *whole, partial = (partial + b"".join(texts)).split(b"\n")
-        lines += whole
-        numbers += [number] * len(whole)
-    return b"\n".join([*lines, partial]), [*numbers, number]
+def _unpack_json(batches: Iterable[Lines]) -> Iterator[Lines]:
+    partial, number = b"", 0
+    for records in batches:
+        lines: Lines = []
+        for number, record in records:
+            # What is not JSON, such as a C++ error among an application's JSON lines, is text already.
+            texts = [_decode(match) for match in _JSON_TEXT.finditer(record)] or [record + b"\n"]
+            *whole, partial = (partial + b"".join(texts)).split(b"\n")
+            if len(partial) > _LONGEST_LINE:
+                whole, partial = [*whole, partial], b""
+            lines += [(number, line) for line in whole]
+        yield lines
+    if partial:
+        yield [(number, partial)]
 
 
 def _decode(match: re.Match[bytes]) -> bytes:
@@ -40,19 +48,18 @@ def _decode(match: re.Match[bytes]) -> bytes:
     return text if match[1] == b"log" or text.endswith(b"\n") else text + b"\n"
 
 
-def _unpack_cri(chunk: bytes, first_line: int) -> tuple[bytes, list[int]]:
-    lines: list[bytes] = []
-    numbers: list[int] = []
-    unfinished: dict[bytes, int] = {}
-    for number, record in enumerate(chunk.split(b"\n"), first_line):
-        match = _CRI.match(record)
-        if match and match[2] in unfinished:
-            index = unfinished.pop(match[2])
-            lines[index] += record[match.end() :]
-        else:
-            index = len(lines)
-            lines.append(record)
-            numbers.append(number)
-        if match and match[3] == b"P":
-            unfinished[match[2]] = index
-    return b"\n".join(lines), numbers
+def _unpack_cri(batches: Iterable[Lines]) -> Iterator[Lines]:
+    unfinished: dict[bytes, tuple[int, bytes]] = {}
+    for records in batches:
+        lines: Lines = []
+        for number, record in records:
+            match = _CRI.match(record)
+            line = number, record
+            if match and (begun := unfinished.pop(match[2], None)):
+                line = begun[0], begun[1] + record[match.end() :]
+            if match and match[3] == b"P" and len(line[1]) <= _LONGEST_LINE:
+                unfinished[match[2]] = line
+            else:
+                lines.append(line)
+        yield sorted(lines)
+    yield sorted(unfinished.values())

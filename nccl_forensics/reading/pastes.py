@@ -19,8 +19,8 @@ _LARGEST_PASTE = 2**16
 
 def tidy(data: bytes) -> tuple[bytes, list[int] | None]:
     """The clean text and, if wrapped lines were joined, the number that each line had."""
-    # Syslog's "#015" is slow to search for, and in a long log only progress bars have it.
-    escaped = (len(data) <= _LARGEST_PASTE or b"%" in data) and b"#015" in data
+    # Syslog's "#015" is slow to search for. A long log has it at every line's end, in progress bars, or not at all.
+    escaped = data.find(b"#015", 0, None if len(data) <= _LARGEST_PASTE or b"%" in data else 2048) >= 0
     if escaped or not data.isascii() or b";" in data:
         for old, new in _REPLACEMENTS.items():
             data = data.replace(old, new)

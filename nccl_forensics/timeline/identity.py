@@ -198,8 +198,10 @@ class Identities:
         self.world_size_known = self.world_size > max(0, self._highest)
         self.world_communicator = widest if spans_all and widest == self.world_size else None
         workers = max(map(len, self._workers.values()), default=0)
+        self.ranks_shown = self.world_size if self.world_size_known else max(self._highest + 1, workers, widest)
+        """Without the ranks that only a gather's size implies. Nothing says where their output went."""
         if not self.world_size_known:
-            self.world_size = max(self._highest + 1, workers, widest, self._largest_group)
+            self.world_size = max(self.ranks_shown, self._largest_group)
         if self.world_size > MAX_RANKS:
             raise InputError(f"the logs give {self.world_size:,} ranks; the limit is {MAX_RANKS:,}")
         self.ranks_per_node = layout.ranks_per_node

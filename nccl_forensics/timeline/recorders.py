@@ -91,12 +91,13 @@ def _add_entries(process: Process, dump: Dump, unsettled: dict[str, int]) -> Non
 def _lost_calls(process: Process, dump: Dump, in_ring: list[Call], from_text: list[Call]) -> list[Call]:
     """The calls that hold the rank up, if the ring starts after them. A number that nothing gives stays open."""
     lost = list(from_text)
+    begun_in_ring = {call.group for call in process.history}
     for group in dict.fromkeys(call.group for call in in_ring if not call.is_point_to_point):
         oldest = next(call for call in in_ring if call.group == group)
         counters = process.counters.get(group or "")
         seq_num = counters.completed + 1 if counters and counters.completed is not None else None
         timed_out = type(oldest.event) is StuckWork or any(call.group == group for call in from_text)
-        if not timed_out and seq_num != oldest.seq_num:
+        if not timed_out and seq_num != oldest.seq_num and group not in begun_in_ring:
             lost.append(Call(dump, group, seq_num))
     return lost
 

@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 
-from ..events import Communicator, DumpSignal, Echo, Event, Exit, Fault, Progress, Stack, Stopped, StuckWork
+from ..events import Communicator, DumpSignal, Echo, Event, Exit, Fault, Progress, Stack, Stopped, StuckWork, WorkStatus
 from .attempts import Segment
 from .folding import Folder
 from .model import Attempt, Process
@@ -84,19 +84,20 @@ def _in_shared_file(folder: Folder, segments: list[Segment], reporters: dict[str
     ranks_in = {file: [process.rank or 0 for process in each] for file, each in reporters.items()}
     span = identities.ranks_per_node or max((max(each) - min(each) + 1 for each in ranks_in.values()), default=1)
     logs_of_kind = Counter(_kind(segment.digest.file) for segment in segments)
+    shown = max(identities.ranks_shown, max(attempt.ranks, default=0) + 1)
     heard: set[int] = set()
     for segment in segments:
         digest, file = segment.digest, segment.digest.file
         if digest.cut_short or digest.has_gaps or file in identities.file_ranks or file not in reporters:
             continue
         last_report = max(process.wait.event.origin.line or 0 for process in reporters[file])
-        if not any(_follows_reports(event, last_report) for event in reversed(segment.events)):
+        if _starts_late(segment) or not any(_follows_reports(event, last_report) for event in reversed(segment.events)):
             continue
         if len(reporters) == 1 and logs_of_kind[_kind(file)] == 1 and not _is_one_nodes_share(attempt, segment):
-            heard.update(range(attempt.world_size))
+            heard.update(range(shown))
         elif span > 1:
             first, last = min(ranks_in[file]) // span * span, (max(ranks_in[file]) // span + 1) * span
-            heard.update(range(first, min(attempt.world_size, last)))
+            heard.update(range(first, min(shown, last)))
     return heard
 
 
@@ -114,6 +115,19 @@ def _is_one_nodes_share(attempt: Attempt, segment: Segment) -> bool:
     return any(process.has_dump and process.waits and rank not in speakers for rank, process in attempt.ranks.items())
 
 
+def _starts_late(segment: Segment) -> bool:
+    """Whether the log begins inside the ranks' reports, as the output of `tail` may."""
+    return any(
+        type(first) is WorkStatus or (type(first) is Echo and first.kind == "going_down") or _is_repeat(first)
+        for first in segment.events[:1]
+    )
+
+
+def _is_repeat(event: Event) -> bool:
+    """What an aborting process says of its timeout names the group, and has no rank before it."""
+    return type(event) is StuckWork and event.speaker.rank is None and event.speaker.group_id is not None
+
+
 def _follows_reports(event: Event, last_report: int) -> bool:
     """Shows that the log was not cut while the ranks were still reporting."""
     if (event.origin.line or 0) <= last_report:
@@ -122,5 +136,4 @@ def _follows_reports(event: Event, last_report: int) -> bool:
         return event.kind in ("going_down", "aborted")
     if isinstance(event, Stack) and event.kind == "collective":
         return False  # it is part of the report
-    repeated = isinstance(event, StuckWork) and event.speaker.rank is None and event.speaker.group_id is not None
-    return repeated or isinstance(event, (Exit, Stopped, Stack, Fault))
+    return _is_repeat(event) or isinstance(event, (Exit, Stopped, Stack, Fault))
