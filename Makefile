@@ -18,7 +18,7 @@ golden: .venv/.installed
 	UPDATE_GOLDEN=1 .venv/bin/pytest tests/test_samples.py
 
 accuracy: .venv/.installed
-	.venv/bin/python -m tests.accuracy 5000 --first 40000
+	.venv/bin/python -m tests.accuracy 5000 --first 120000
 
 bench: .venv/.installed
 	.venv/bin/python -m tests.bench

@@ -161,3 +161,14 @@ def test_a_rank_that_only_a_gathers_size_implies_is_unseen():
     log = timeouts(range(7), op="_ALLGATHER_BASE", numel=1000).replace("NumelOut=1000", "NumelOut=8000")
     verdict = analyze_text(log + ending([-6] + [-15] * 6)).verdict
     assert (verdict.culprit_ranks, verdict.suspect_ranks) == ([], [7])
+
+
+def test_many_idle_ranks_against_one_waiter_are_not_named():
+    idle = "".join(dump_signal(rank, 39, 39) for rank in (0, 1, 3))
+    assert analyze_text(timeout(2) + idle + ending([-15, -15, -6, -15])).verdict.culprit_ranks == []
+
+
+def test_one_prompt_report_does_not_show_that_an_old_watchdog_looks_often():
+    old = timeout(0).split("\n")[0].replace(head(0), "[E ProcessGroupNCCL.cpp:475] ") + "\n"
+    verdict = analyze_text(old + ending([-6, -15])).verdict
+    assert (verdict.culprit_ranks, verdict.suspect_ranks) == ([], [1])

@@ -154,8 +154,9 @@ def _may_be_a_waiter(attempt: Attempt, process: Process, waiters: list[Process])
     reports = (waiter.wait.event for waiter in waiters)
     old = [report for report in reports if isinstance(report, StuckWork) and report.speaker.rank is None]
     late_ms = max(((report.ran_ms or 0) - (report.timeout_ms or 0) for report in old), default=0)
-    seldom = late_ms > _PROMPT_WATCHDOG_MS or any(report.numel_in is None for report in old)
     by_torchrun = any(exit.launcher in ("torchrun", "summary") for exit in attempt.exits)
+    seldom = late_ms > _PROMPT_WATCHDOG_MS or any(report.numel_in is None for report in old)
+    seldom |= len(old) == len(waiters) == 1  # one report may be prompt by chance
     return seldom and (by_torchrun or (attempt.world_size_known and not attempt.exits))
 
 

@@ -62,7 +62,8 @@ def idle_ranks(attempt: Attempt, links: list[Link]) -> Stall | None:
     lone_laggard = len(idle) == 1 and len(attempt.groups) == 1 and (accounted or len(link.waiters) > 1)
     named = lone_laggard or (accounted and not may_wait_unseen)
     named |= all(process.has_dump for process in idle)
-    if len(link.awaited) > len(link.waiters) and at_boundary(link.call):
+    outnumbered = len(link.awaited) > len(link.waiters) and at_boundary(link.call)
+    if outnumbered or len(idle) > 2 * len(rest):
         named = False  # the few may be in a call that the many never make
     if not may_wait_unseen and is_stray(link.waiters, link.call) and len(idle) == len(link.waiters):
         named &= len(attempt.groups) > 1 or at_boundary(link.call)
