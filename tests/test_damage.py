@@ -172,3 +172,12 @@ def test_one_prompt_report_does_not_show_that_an_old_watchdog_looks_often():
     old = timeout(0).split("\n")[0].replace(head(0), "[E ProcessGroupNCCL.cpp:475] ") + "\n"
     verdict = analyze_text(old + ending([-6, -15])).verdict
     assert (verdict.culprit_ranks, verdict.suspect_ranks) == ([], [1])
+
+
+def test_a_launchers_lines_of_equal_length_are_not_taken_for_a_wrap():
+    logger = "torch.distributed.elastic.multiprocessing.api"
+    log = traceback(None, "IndexError: index 10 is out of bounds for dimension 0", (5, "train"))
+    log += "".join(f"WARNING:{logger}:Sending process {pid} closing signal SIGTERM\n" for pid in (4100, 4102, 4103))
+    log += f"ERROR:{logger}:failed (exitcode: 1) local_rank: 1 (pid: 4101) of binary: /opt/venv/bin/python\n"
+    log += "".join(f"{'x' * (90 + extra)}\n" for extra in range(4))
+    assert list(analyze_text(log).events.line) == [6, 7, 8, 9, 10]

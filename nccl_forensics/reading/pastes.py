@@ -11,7 +11,10 @@ _ESCAPES = {b"#015": b"\r", b"#011": b"\t", b"&quot;": b'"', b"&lt;": b"<", b"&g
 _REPLACEMENTS = {old.encode(): new.encode() for old, new in _PUNCTUATION.items()} | _ESCAPES
 _SPELT_OUT_COLOUR = re.compile(rb"(?:ESC|#033|\^\[|\\x1b|\\u001b|\\033)?\[[0-9;]{1,16}m")
 _QUOTE_MARKS = re.compile(rb"^(?:> ?)+", re.MULTILINE)
-_LINE_START = re.compile(r"\[(?:rank\d|default\d|[IWEF][\d ])|[IWEF]\d{4} |\s\s|File \"|frame #|Traceback |\d{4}-\d\d-")
+_LINE_START = re.compile(
+    r"\[(?:rank\d|default\d|[IWEF][\d ])|[IWEF]\d{4} |\s\s|File \"|frame #|Traceback |\d{4}-\d\d-"
+    r"|(?:DEBUG|INFO|WARNING|ERROR|CRITICAL):\w"
+)
 _WIDEST_TERMINAL = 320
 _LARGEST_PASTE = 2**16
 """Larger than forums and issue trackers accept."""
