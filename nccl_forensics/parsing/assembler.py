@@ -229,12 +229,10 @@ class Assembler:
         self, stack: _Open, stream: tuple[object, ...], line: bytes, rest: bytes, number: int
     ) -> bool:
         text = rest.strip()
-        is_name = text.lstrip(b"_")[:1].isalpha()
-        if stack.frames and is_name and (fields := parse_unanchored("exception", text[:120])):
-            after = text[len(fields["exception"]) :]
-            if not after or after.startswith(b":"):
-                self._end(stream, _exception(self._file, line, number, stack.origin.clock, fields["exception"], after))
-                return True
+        head = text.partition(b":")[0]
+        if stack.frames and len(head) <= 120 and (name := _exception_name(head)):
+            self._end(stream, _exception(self._file, line, number, stack.origin.clock, name, text[len(head) :]))
+            return True
         if text.startswith((b"File ", b"Cell ")) and (fields := parse_unanchored("notebook_frame", text)):
             function = fields.get("function", "<module>").rpartition(".")[2]
             stack.frames.append(Frame(fields.get("file", "<cell>"), int(fields["line_number"]), function))
@@ -315,9 +313,16 @@ class Assembler:
                 self._end(stream)
 
 
+@functools.lru_cache(4096)
+def _exception_name(text: bytes) -> str | None:
+    """`text`, if all of it is the name of an exception."""
+    fields = parse_unanchored("exception", text) if text.lstrip(b"_")[:1].isalpha() else None
+    return fields["exception"] if fields and len(fields["exception"]) == len(text) else None
+
+
 def _exception(
     file: str, line: bytes, number: int, clock: int | None, name: str, after: bytes
 ) -> tuple[Origin, str, str]:
-    text = line[:480].decode(errors="replace")
-    message = after[1:300].strip().decode(errors="replace")
+    text = line[:480].decode("utf-8", "replace")
+    message = after[1:300].strip().decode("utf-8", "replace")
     return Origin(file, number, text, clock, max(0, text.find(name))), name, message

@@ -16,6 +16,8 @@ _MUST_PARSE = {"watchdog", "mismatch"}
 
 Record = tuple[Event, int]
 """An event, and where in the line its message starts."""
+NOTHING_NEW: list[Record] = []
+"""The records of a line that repeats another. It is no ordinary output either."""
 
 
 class _Step:
@@ -83,7 +85,7 @@ class LineReader:
                 raise ValueError(step.anchor)
             values = step.cut(line)
             if step.is_repeat and self.repeats and step.is_repeat(self.repeats, line, values, number):
-                return records
+                return NOTHING_NEW
             if layout := step.first_layout:
                 # Most lines hold one record, and this spares them a Lead.
                 speaker, wrappers = layout.speakers[layout.cut(line)]

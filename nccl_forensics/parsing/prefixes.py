@@ -13,7 +13,7 @@ _LEADING_ONLY = {"srun", "node", "tee"}
 _WRAPPERS = _LEADING_ONLY | {"tee_as_rank", "mpi", "actor", "pod", "syslog", "timestamp"}
 _TIMES = {"date_time", "iso_time", "syslog_time"}
 _TEXT_FIELDS = {"role", "host", "group", "group_desc"}
-_MAX_CACHED = 1024
+_MAX_CACHED = 256
 _FAR, _NEAR = 160, 400
 LONG_LEAD = _FAR + _NEAR
 
@@ -35,18 +35,21 @@ class _Speakers(dict[tuple[bytes, ...], tuple[Speaker, Speaker]]):
     """From the text of some identities to the speaker and its wrappers. A process prints many lines in a row."""
 
     def __init__(self, wrappers: tuple[str, ...], record: tuple[str, ...], role: str | None) -> None:
-        self._fields: list[tuple[int, Callable[[bytes], Any]]] = [
-            (Speaker._fields.index(name), bytes.decode if name in _TEXT_FIELDS else int) for name in wrappers + record
+        fields: list[tuple[int, int, Callable[[bytes], Any]]] = [
+            (Speaker._fields.index(name), place, bytes.decode if name in _TEXT_FIELDS else int)
+            for place, name in enumerate(wrappers + record)
         ]
-        self._wrapper_count = len(wrappers)
+        self._wrapper_fields, self._record_fields = fields[: len(wrappers)], fields[len(wrappers) :]
         self._blank = list(Speaker(role=role))
 
     def __missing__(self, values: tuple[bytes, ...]) -> tuple[Speaker, Speaker]:
         identities, wrappers = self._blank.copy(), NOBODY
-        for count, (index, convert) in enumerate(self._fields):
-            identities[index] = convert(values[count])
-            if count + 1 == self._wrapper_count:
-                wrappers = _new(Speaker, identities)
+        if self._wrapper_fields:
+            for index, place, convert in self._wrapper_fields:
+                identities[index] = convert(values[place])
+            wrappers = _new(Speaker, identities)
+        for index, place, convert in self._record_fields:
+            identities[index] = convert(values[place])
         if len(self) > _MAX_CACHED:
             self.clear()
         speakers = self[values] = _new(Speaker, identities), wrappers

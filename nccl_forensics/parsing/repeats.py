@@ -9,6 +9,8 @@ from collections.abc import Callable
 from .prefixes import Layout
 
 _REACH = 2000
+"""In lines. Further on, the same words may be another run's."""
+_MAX_RECENT = 4000
 
 
 class Repeats:
@@ -19,15 +21,6 @@ class Repeats:
         self.unfinished: dict[tuple[object, ...], tuple[bytes, int]] = {}
         """The numbered lines that start a communicator which has not completed. They are read at the file's end."""
 
-    def note(self, key: tuple[object, ...], number: int) -> bool:
-        """Whether this was said shortly before."""
-        recent = self.recent
-        said = number - recent.get(key, -_REACH) < _REACH
-        if len(recent) > _REACH:
-            recent.clear()
-        recent[key] = number
-        return said
-
 
 RepeatTest = Callable[[Repeats, bytes, tuple[bytes, ...], int], bool]
 
@@ -37,19 +30,24 @@ def repeat_test(rule: str, layout: Layout) -> RepeatTest | None:
     rank, group_rank = (slice(*layout.spans.get(name, (0, 0))) for name in ("rank", "group_rank"))
 
     def status(repeats: Repeats, line: bytes, values: tuple[bytes, ...], number: int) -> bool:
-        repeats.recent[line[group_rank], values[0]] = number  # the SeqNum comes first
-        repeated = repeats.note((layout.cut(line), values), number)
-        repeats.count += repeated
-        return repeated
+        recent, key = repeats.recent, (layout.cut(line), values)
+        if key in recent and number - recent[key] < _REACH:
+            repeats.count += 1
+            return True
+        recent[key] = recent[line[group_rank], values[0]] = number  # the SeqNum comes first
+        return False
 
     def timeout(repeats: Repeats, line: bytes, values: tuple[bytes, ...], number: int) -> bool:
-        member = line[group_rank]
-        repeated = repeats.note((line[rank], member, values), number)
-        repeats.recent[b"", member, values] = number  # what() repeats it without the rank
+        recent, member = repeats.recent, line[group_rank]
+        key = line[rank], member, values
         # A repeat names the group, which the first report does not. That adds nothing once a status line has.
-        repeated &= (member, values[0]) in repeats.recent
-        repeats.count += repeated
-        return repeated
+        if (member, values[0]) in recent and number - recent.get(key, -_REACH) < _REACH:
+            repeats.count += 1
+            return True
+        if len(recent) > _MAX_RECENT:
+            recent.clear()
+        recent[key] = recent[b"", member, values] = number  # what() repeats it without the rank
+        return False
 
     def communicator(repeats: Repeats, line: bytes, values: tuple[bytes, ...], number: int) -> bool:
         key, stage = (layout.cut(line), values[:-1]), values[-1]

@@ -7,7 +7,7 @@ from ..events import Event, Exit, Kill, Notice, Piece
 from ..reading import Block, count_newlines
 from .assembler import Assembler
 from .dense import DenseCalls
-from .lines import LineReader, Record
+from .lines import NOTHING_NEW, LineReader, Record
 from .ordinary import LookBack
 from .repeats import Repeats
 from .shapes import Budget, messages
@@ -87,7 +87,8 @@ class Scanner:
                 records = [DenseCalls.standing_for(records[0], omitted[index])]
             index += 1
             if not records:
-                self._unrecognised(line, number, block, start, end, index)
+                if records is not NOTHING_NEW or assembler.is_open:
+                    self._unrecognised(line, number, block, start, end, index)
                 continue
             first, message_start = records[0]
             ready = assembler.feed(line, number, records)

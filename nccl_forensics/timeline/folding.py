@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, cast
 
 from ..events import (
@@ -61,7 +61,8 @@ class Folder:
         watchdog = cast(list[StuckWork | WorkStatus], attempt.events.only(StuckWork, WorkStatus))
         self._guids = any(event.origin.clock is not None for event in watchdog)
         self.has_subgroups = _shows_subgroups(attempt.events, watchdog)
-        self._line: list[Event] = []
+        self._line: tuple[Event, ...] = ()
+        """The events of the line with the latest stack or fingerprint."""
         self._lent: Process | None = None
         """Whose traceback ends in this line. The line's other events are that process's too."""
 
@@ -88,12 +89,17 @@ class Folder:
             StuckWork: self._watchdog,
             WorkStatus: self._watchdog,
         }
-        for line in _lines(self.attempt.events):
-            self._line, self._lent = line, None
-            if type(line[0]) is Stack:
-                self._lent = self._line_owner(line[0])
-            for event in line:
-                handlers[type(event)](event)
+        events, line_end = self.attempt.events, 0
+        for index, event in enumerate(events):
+            kind = type(event)
+            if index >= line_end:
+                self._lent = None
+                if kind is Stack or kind is Fingerprint:
+                    start, line_end = _line_around(events, index)
+                    self._line = events[start:line_end]
+                    if type(event) is Stack and start == index:
+                        self._lent = self._line_owner(event)
+            handlers[kind](event)
 
     @functools.cached_property
     def _known_timeouts(self) -> set[object]:
@@ -362,20 +368,15 @@ class Folder:
             self.rank(parent).alive = event  # the node's first process prints this line
 
 
-def _lines(events: EventList) -> Iterator[list[Event]]:
-    """The events of each line. All those of a dump or a snapshot count as one."""
-    line: list[Event] = []
-    number = file = None
-    for event in events:
-        origin = event.origin
-        if origin.line == number and origin.file == file:
-            line.append(event)
-        else:
-            if line:
-                yield line
-            line, number, file = [event], origin.line, origin.file
-    if line:
-        yield line
+def _line_around(events: EventList, index: int) -> tuple[int, int]:
+    """The span of the events that share this one's line. All those of a dump or a snapshot do."""
+    number, file = events[index].origin.line, events[index].origin.file
+    start, end = index, index + 1
+    while start and events[start - 1].origin.line == number and events[start - 1].origin.file == file:
+        start -= 1
+    while end < len(events) and events[end].origin.line == number and events[end].origin.file == file:
+        end += 1
+    return start, end
 
 
 def _timeout_key(event: StuckWork | WorkStatus) -> object:

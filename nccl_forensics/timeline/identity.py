@@ -259,7 +259,7 @@ class Identities:
             if (None, pid) not in self.by_process:
                 return None
         ranks = self._by_pid_in_file.get((file, pid), ())
-        if not ranks and len(self._launched_on[pid]) <= 1 and not self._pids_repeat:
+        if not ranks and len(self._launched_on.get(pid, ())) <= 1 and not self._pids_repeat:
             ranks = self._by_pid.get(pid, ())
         return next(iter(ranks)) if len(ranks) == 1 else None
 
@@ -291,7 +291,8 @@ class Identities:
         speaker, file = event.speaker, event.origin.file
         if speaker.rank is not None and file not in self._tee_files:
             return speaker.rank
-        speaker = self._corrected(file, speaker)
+        if self._tee_files or self._folders:
+            speaker = self._corrected(file, speaker)
         rank = speaker.rank if speaker.rank is not None else self.file_ranks.get(file)
         if rank is None and speaker.pid is not None:
             rank = self.of_process(file, speaker.host, speaker.pid)

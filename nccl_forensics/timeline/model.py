@@ -25,7 +25,7 @@ from ..events import (
 from .sites import Site, site_of
 
 DEFAULT_GROUP = "0"
-POINT_TO_POINT = ("SEND", "RECV")
+_MAY_BE_POINT_TO_POINT = {"SEND", "RECV", "COALESCED"}
 
 
 class Call(Struct):
@@ -61,7 +61,7 @@ class Call(Struct):
 
     @property
     def is_point_to_point(self) -> bool:
-        return self.op in POINT_TO_POINT or (self.op == "COALESCED" and self.numel is None)
+        return self.op in _MAY_BE_POINT_TO_POINT and (self.op != "COALESCED" or self.numel is None)
 
 
 class Counters(Struct, frozen=True):
