@@ -71,8 +71,9 @@ class Identities:
         self._tee_files: set[str] = set()
         self._folders: dict[str, tuple[str, int]] = {}
         self._offsets: dict[object, set[int]] = defaultdict(set)
-        self._by_pid: dict[int, set[int]] = defaultdict(set)
-        self._by_pid_in_file: dict[tuple[str, int], set[int]] = defaultdict(set)
+        self._by_pid: dict[int, int | None] = {}
+        """None where several ranks have the pid."""
+        self._by_pid_in_file: dict[str, dict[int, int | None]] = defaultdict(dict)
         self._launched_on: dict[int, set[object]] = defaultdict(set)
         self._exit_codes: dict[int, int | None] = {}
         self._lowest: dict[str, int] = {}
@@ -142,8 +143,9 @@ class Identities:
             self.hosts[rank] = short_host(host) or host
         if pid is not None:
             self.by_process[short_host(host), pid] = rank
-            self._by_pid[pid].add(rank)
-            self._by_pid_in_file[file, pid].add(rank)
+            for ranks in (self._by_pid, self._by_pid_in_file[file]):
+                if ranks.setdefault(pid, rank) != rank:
+                    ranks[pid] = None
         if local_rank is not None:
             self._offsets[self._node(file, speaker)].add(rank - local_rank)
             self._lowest[file] = min(self._lowest.get(file, rank), rank - local_rank)
@@ -187,13 +189,14 @@ class Identities:
 
     def _settle_world(self, layout: Layout) -> None:
         stated = [size for size in self._sizes if self._highest < size]
-        # Each process prints a communicator's numbers at least twice.
-        members = {(each.speaker.host, each.speaker.pid, each.nranks, each.comm_rank) for each in self._communicators}
-        widest = max((nranks for _, _, nranks, _ in members), default=0)
-        numbers = [comm_rank for _, _, nranks, comm_rank in members if nranks == widest]
-        processes = {member[:2] for member in members}
+        widest = max((each.nranks for each in self._communicators), default=0)
+        owners: dict[int, tuple[str | None, int | None]] = {}
+        processes, shared = set(), False
+        for each in self._communicators:
+            processes.add(process := (each.speaker.host, each.speaker.pid))
+            shared |= each.nranks == widest and owners.setdefault(each.comm_rank, process) != process
         # The widest communicator is the world if nothing seen lies outside it and no sibling shares its numbers.
-        spans_all = widest >= len(processes) and widest > self._highest and len(numbers) == len(set(numbers))
+        spans_all = widest >= len(processes) and widest > self._highest and not shared
         self.world_size = layout.world_size or max([*stated, widest if spans_all else 0])
         self.world_size_known = self.world_size > max(0, self._highest)
         self.world_communicator = widest if spans_all and widest == self.world_size else None
@@ -258,14 +261,13 @@ class Identities:
                 return rank
             if (None, pid) not in self.by_process:
                 return None
-        ranks = self._by_pid_in_file.get((file, pid), ())
-        if not ranks and len(self._launched_on.get(pid, ())) <= 1 and not self._pids_repeat:
-            ranks = self._by_pid.get(pid, ())
-        return next(iter(ranks)) if len(ranks) == 1 else None
+        if pid in (in_file := self._by_pid_in_file[file]):
+            return in_file[pid]
+        return self._by_pid.get(pid) if len(self._launched_on.get(pid, ())) <= 1 and not self._pids_repeat else None
 
     @functools.cached_property
     def _pids_repeat(self) -> bool:
-        return 4 * sum(len(ranks) > 1 for ranks in self._by_pid.values()) > len(self._by_pid)
+        return 4 * sum(rank is None for rank in self._by_pid.values()) > len(self._by_pid)
 
     def contradicts(self, exit: Exit, rank: int) -> bool:
         """Whether a launcher's summary gives this rank another ending."""
