@@ -3,8 +3,8 @@
 import functools
 import math
 
-from ..events import Dump, Entry, Fingerprint, Issued, Speaker, StuckWork
-from .model import DEFAULT_GROUP, Call
+from ..events import Dump, Entry, Event, Fingerprint, Issued, Speaker, StuckWork
+from .model import DEFAULT_GROUP, UNKNOWN_GROUP, Call, Process
 
 # When two fingerprints differ in length, the peer's length is printed as if it were an OpType.
 _LENGTH_OF_A_BARRIER = {True: "REDUCE", False: "ALLREDUCE_COALESCED"}
@@ -79,3 +79,17 @@ def merge(known: Call, new: Call) -> None:
     known.frames = known.frames or new.frames
     if known.group is None or (known.group == DEFAULT_GROUP and new.group):
         known.group = new.group
+
+
+def same_call(process: Process, call: Call) -> Call | None:
+    for wait in reversed(process.waits):
+        same_group = wait.group == call.group or UNKNOWN_GROUP in (wait.group, call.group)
+        if wait.seq_num == call.seq_num and same_group and (call.op is None or wait.op in (None, call.op)):
+            both_timed = _has_run_time(call.event) and _has_run_time(wait.event)
+            if wait.numel == call.numel or not both_timed:
+                return wait
+    return None
+
+
+def _has_run_time(event: Event) -> bool:
+    return type(event) is StuckWork and event.ran_ms is not None

@@ -1,7 +1,6 @@
 """Folding an attempt's events into one record for each process."""
 
 import functools
-import itertools
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Any, cast
@@ -33,8 +32,9 @@ from ..events import (
 from ..reading import MAX_RANKS
 from . import calls
 from .identity import Identities, expand_tasks, short_host
-from .model import DEFAULT_GROUP, Attempt, Call, Counters, Process
+from .model import DEFAULT_GROUP, UNKNOWN_GROUP, Attempt, Call, Counters, Process
 from .sites import Site, site_of
+from .subgroups import shows_subgroups
 
 _SHOWS_WAITING = {
     "timeout", "closed", "aborted", "barrier_reached", "awaiting_unique_id", "watchdog_stuck", "going_down",
@@ -42,7 +42,6 @@ _SHOWS_WAITING = {
 }  # fmt: skip
 _VICTIMS = (Echo, Fingerprint, Absentees, StuckWork, Kill, Exit)
 _RECEIVED_ERRORS = ("UnpicklingError", "EOFError", "DistBackendError", "DistNetworkError", "TimeoutError")
-UNKNOWN_GROUP = "?"
 
 
 class Folder:
@@ -60,7 +59,7 @@ class Folder:
         self._last_waiter: Process | None = None
         watchdog = cast(list[StuckWork | WorkStatus], attempt.events.only(StuckWork, WorkStatus))
         self._guids = any(event.origin.clock is not None for event in watchdog)
-        self.has_subgroups = _shows_subgroups(attempt.events, watchdog)
+        self.has_subgroups = shows_subgroups(attempt.events, watchdog)
         self._line: tuple[Event, ...] = ()
         """The events of the line with the latest stack or fingerprint."""
         self._lent: Process | None = None
@@ -215,7 +214,7 @@ class Folder:
 
     def _stuck_work(self, process: Process, event: StuckWork, group: str | None) -> None:
         call = calls.from_watchdog(event, group or UNKNOWN_GROUP)
-        if process.waits and (known := _same_call(process, call)):
+        if process.waits and (known := calls.same_call(process, call)):
             calls.merge(known, call)
             known.group = group or known.group
         else:
@@ -223,7 +222,7 @@ class Folder:
 
     def _status(self, process: Process, event: WorkStatus, group: str | None) -> None:
         call = Call(event, group or UNKNOWN_GROUP, event.seq_num)
-        if known := _same_call(process, call):
+        if known := calls.same_call(process, call):
             known.event = known.event if known.op else event
             known.group = group or known.group
             if known.is_point_to_point:
@@ -328,7 +327,7 @@ class Folder:
         process = self._lent or self._owner(event)
         in_default = event.group_rank in (None, process.rank) and not self.has_subgroups
         call = calls.from_fingerprint(event, DEFAULT_GROUP if in_default else None)
-        if _same_call(process, call) is None:
+        if calls.same_call(process, call) is None:
             process.waits.append(call)
         for peer in self._line:
             if isinstance(peer, Fingerprint) and peer.of_peer and in_default and (peer.group_rank or 0) < MAX_RANKS:
@@ -381,41 +380,3 @@ def _line_around(events: EventList, index: int) -> tuple[int, int]:
 
 def _timeout_key(event: StuckWork | WorkStatus) -> object:
     return event.speaker.group_rank, event.seq_num, getattr(event, "ran_ms", None)
-
-
-def _same_call(process: Process, call: Call) -> Call | None:
-    for wait in reversed(process.waits):
-        same_group = wait.group == call.group or UNKNOWN_GROUP in (wait.group, call.group)
-        if wait.seq_num == call.seq_num and same_group and (call.op is None or wait.op in (None, call.op)):
-            both_timed = _has_run_time(call.event) and _has_run_time(wait.event)
-            if wait.numel == call.numel or not both_timed:
-                return wait
-    return None
-
-
-def _has_run_time(event: Event) -> bool:
-    return type(event) is StuckWork and event.ran_ms is not None
-
-
-def _shows_subgroups(events: EventList, watchdog: list[StuckWork | WorkStatus]) -> bool:
-    """Whether some line's `Rank N` is not the global rank N."""
-    for event in events:
-        speaker = event.speaker
-        if (rank := speaker.rank) is not None and (number := speaker.group_rank) != rank:
-            if number is None and (type(event) is Echo or (type(event) is Fingerprint and not event.of_peer)):
-                number = event.group_rank
-            if number is not None and number != rank and type(event) is not Progress:
-                return True
-    if any(each.speaker.rank is not None for each in watchdog):
-        return False
-    # Before 2.2 there is no global prefix, and only two processes that claim one number give subgroups away.
-    accounts: dict[int | None, set[tuple[int | None, int | None]]] = defaultdict(set)
-    for each in watchdog:
-        if isinstance(each, StuckWork) and each.speaker.rank is None and each.ran_ms is not None:
-            accounts[each.speaker.group_rank].add((each.seq_num, each.ran_ms))
-    for own_accounts in accounts.values():
-        seq_nums = sorted(seq_num or 0 for seq_num, _ in own_accounts)
-        # One process reports each overdue work item once, and their numbers follow one another.
-        if any(later - earlier != 1 for earlier, later in itertools.pairwise(seq_nums)):
-            return True
-    return False

@@ -25,6 +25,7 @@ from ..events import (
 from .sites import Site, site_of
 
 DEFAULT_GROUP = "0"
+UNKNOWN_GROUP = "?"
 _MAY_BE_POINT_TO_POINT = {"SEND", "RECV", "COALESCED"}
 
 

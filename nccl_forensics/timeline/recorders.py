@@ -6,8 +6,8 @@ from collections import defaultdict
 
 from ..events import Dump, NcclCall, StuckWork
 from . import calls
-from .folding import UNKNOWN_GROUP, Folder
-from .model import Call, Counters, Process, Tally
+from .folding import Folder
+from .model import UNKNOWN_GROUP, Call, Counters, Process, Tally
 
 
 @functools.lru_cache(4096)

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from ..events import DumpSignal, Exit, Stack, StuckWork
-from .folding import UNKNOWN_GROUP, Folder
-from .model import DEFAULT_GROUP, Attempt, Call, Group, Process
+from .folding import Folder
+from .model import DEFAULT_GROUP, UNKNOWN_GROUP, Attempt, Call, Group, Process
 from .sites import site_of
 
 _SIGNALS = {
