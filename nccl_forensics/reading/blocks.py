@@ -12,7 +12,6 @@ from .sources import Source
 BLOCK_BYTES = 2**18
 """Each block is searched several times, and this much stays in a core's cache."""
 _HEAD_BYTES = 2**20
-_LONGEST_LINE = 2**20
 _OVERLAP_BYTES = 4096
 _SMALL_READ_BYTES = 120_000
 _COLOUR = re.compile(rb"\x1b\[[0-9;?]{0,32}[A-Za-z]")
@@ -83,7 +82,7 @@ def _whole_lines(head: bytes, source: Source, block_bytes: int) -> Iterator[byte
         if end := more.rfind(b"\n") + 1:
             yield rest + memoryview(more)[:end]
             rest = more[end:]
-        elif len(rest := rest + more) >= _LONGEST_LINE:
+        elif len(rest := rest + more) >= limits.LONGEST_LINE:
             # One endless line. A record that this cut tears is whole in the overlap.
             yield rest
             rest = rest[-_OVERLAP_BYTES:]

@@ -4,12 +4,12 @@ import json
 import re
 from collections.abc import Callable, Iterable, Iterator
 
+from .limits import LONGEST_LINE
+
 Lines = list[tuple[int, bytes]]
 """Each with the number of the file's line that holds it."""
 Unpacker = Callable[[Iterable[Lines]], Iterator[Lines]]
 """From batches of records to batches of lines. A line whose parts span two batches comes whole in the later one."""
-
-_LONGEST_LINE = 2**20
 
 _JSON_TEXT = re.compile(rb'"(log|message|MESSAGE|textPayload|py_callstack)"\s*:\s*("[^"\\]*(?:\\.[^"\\]*)*")')
 _CRI = re.compile(rb"(\d{4}-\d\d-\d\dT\S{8,32} (std(?:out|err))) ([FP]) ?")
@@ -31,7 +31,7 @@ def _unpack_json(batches: Iterable[Lines]) -> Iterator[Lines]:
             # What is not JSON, such as a C++ error among an application's JSON lines, is text already.
             texts = [_decode(match) for match in _JSON_TEXT.finditer(record)] or [record + b"\n"]
             *whole, partial = (partial + b"".join(texts)).split(b"\n")
-            if len(partial) > _LONGEST_LINE:
+            if len(partial) > LONGEST_LINE:
                 whole, partial = [*whole, partial], b""
             lines += [(number, line) for line in whole]
         yield lines
@@ -57,7 +57,7 @@ def _unpack_cri(batches: Iterable[Lines]) -> Iterator[Lines]:
             line = number, record
             if match and (begun := unfinished.pop(match[2], None)):
                 line = begun[0], begun[1] + record[match.end() :]
-            if match and match[3] == b"P" and len(line[1]) <= _LONGEST_LINE:
+            if match and match[3] == b"P" and len(line[1]) <= LONGEST_LINE:
                 unfinished[match[2]] = line
             else:
                 lines.append(line)

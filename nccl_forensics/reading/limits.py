@@ -8,6 +8,8 @@ MAX_EXPANSION_RATIO = 50_000
 MAX_DOCUMENT_BYTES = 256 * 2**20
 MAX_ARCHIVE_NESTING = 3
 MAX_FOLDER_DEPTH = 200
+LONGEST_LINE = 2**20
+"""A longer one is read in pieces."""
 
 
 class InputError(Exception):

@@ -41,19 +41,21 @@ def _kind(file: str) -> str:
 def _in_own_file(folder: Folder, segments: list[Segment], reporters: dict[str, list[Process]]) -> set[int]:
     """A file that was cut between two lines looks whole, so any sign that files were cut counts against them all."""
     file_ranks = folder.identities.file_ranks
-    waiters = [process for each in reporters.values() for process in each]
-    some_stop_in_mid_report = len({process.echo("going_down") is None for process in waiters}) > 1
     if not file_ranks or any(map(_is_cut, segments)):
         return set()
+    waiters = [process for each in reporters.values() for process in each]
+    some_stop_in_mid_report = len({process.echo("going_down") is None for process in waiters}) > 1
     kinds = set(map(_kind, reporters))
     heard = set()
     for segment in segments:
         digest, file = segment.digest, segment.digest.file
         whole = not (digest.has_gaps or digest.cut_short or (digest.ends_mid_line and not digest.events))
-        if file in file_ranks and _kind(file) in kinds and whole:
-            process = folder.rank(file_ranks[file])
-            if not (some_stop_in_mid_report and not process.exit) and not _stops_early(process, waiters):
-                heard.add(file_ranks[file])
+        if not (file in file_ranks and _kind(file) in kinds and whole):
+            continue
+        process = folder.rank(file_ranks[file])
+        may_stop_before_its_report = some_stop_in_mid_report and not process.exit
+        if process.state == "unseen" and not may_stop_before_its_report and not _stops_early(process, waiters):
+            heard.add(file_ranks[file])
     return heard
 
 
