@@ -100,7 +100,9 @@ def test_the_look_of_the_logs_changes_nothing(disguise, spec, draw):
 
 def events_of(log, block_bytes, reuse_shapes):
     scanner = Scanner("job.log", everything=True, reuse_shapes=reuse_shapes)
-    events = list(scanner.scan(read_blocks(Source("job.log", io.BytesIO(log)), block_bytes)))
+    events = [
+        event for each in scanner.scan(read_blocks(Source("job.log", io.BytesIO(log)), block_bytes)) for event in each
+    ]
     # Ordinary output is read in a bounded look-back, so its events are no part of the promise.
     return [event for event in events if not isinstance(event, Progress)], scanner.not_understood
 

@@ -122,9 +122,13 @@ IN_TWO_PARTS = {
 @pytest.mark.parametrize("block_bytes", [1, 200, 333, 4096])
 def test_a_line_in_parts_survives_any_block_boundary(envelope, block_bytes):
     log = "".join(map(IN_TWO_PARTS[envelope], timeouts(range(4)).splitlines(keepends=True))).encode()
-    events = list(Scanner("job.log").scan(read_blocks(Source("job.log", io.BytesIO(log)), block_bytes)))
+    events = [
+        event
+        for each in Scanner("job.log").scan(read_blocks(Source("job.log", io.BytesIO(log)), block_bytes))
+        for event in each
+    ]
     assert [event.speaker.rank for event in events] == [0, 0, 1, 1, 2, 2, 3, 3]
-    assert [(event.origin.line + 1) // 2 for event in events] == list(range(1, 9))
+    assert [event.origin.line for event in events] == list(range(1, 9))
 
 
 def test_the_last_megabyte_is_parsed_when_the_budget_is_spent(monkeypatch):

@@ -35,7 +35,7 @@ def measure(digests: list[Digest], skipped: list[Skipped], attempt: Attempt) -> 
         events_retained=sum(len(digest.events) for digest in read),
         events_omitted=sum(d.omitted + sum(e.omitted for e in d.events[:1] if isinstance(e, Dump)) for d in read),
         lines_not_understood=sum(digest.not_understood for digest in read),
-        not_understood=[(digest.file, line) for digest in read for line in digest.not_understood_lines][:50],
+        not_understood=[place for digest in read for place in digest.not_understood_lines][:50],
         skipped=[*skipped, *(Skipped(digest.file, digest.skipped) for digest in digests if digest.skipped)],
         cut_short=[Skipped(digest.file, digest.cut_short) for digest in read if digest.cut_short],
         nothing_recognised=[digest.file for digest in read if digest.size and not digest.events],

@@ -65,13 +65,13 @@ class Finding:
 def cite(event: Event, note: str, text: str | None = None) -> Evidence:
     origin = event.origin
     if text is not None:
-        return Evidence(origin.file, origin.line, shareable(text), shareable(note))
+        return Evidence(*origin.place, shareable(text), shareable(note))
     # Masking comes first, so that trimming cannot part a key from the name that gives it away.
     whole = shareable(origin.text).rstrip()
     focus = min(len(shareable(origin.text[: origin.focus])), len(whole))
     start = max(0, focus - _QUOTE_CHARACTERS // 4) if len(whole) > _QUOTE_CHARACTERS else 0
     start += len(whole[start:]) - len(whole[start:].lstrip())
-    return Evidence(origin.file, origin.line, whole[start:][:_QUOTE_CHARACTERS], shareable(note), max(0, focus - start))
+    return Evidence(*origin.place, whole[start:][:_QUOTE_CHARACTERS], shareable(note), max(0, focus - start))
 
 
 def locate(frames: tuple[Frame, ...]) -> Location | None:

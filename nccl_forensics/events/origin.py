@@ -15,13 +15,21 @@ STREAM = slice(0, 7)
 
 class Origin(Struct, frozen=True, gc=False):
     file: str
+    """Names the stream of lines. Rotated files are one."""
     line: int | None
-    """Counts newlines from 1. None for a flight-recorder dump."""
+    """Counts from 1 in the order of printing, whatever order the file has. None for a flight-recorder dump."""
     text: str
     clock: int | None = None
     """Whole seconds, because c10d takes the fraction from another clock than the seconds."""
     focus: int = 0
     """Where in `text` the message starts, so that a quote can be trimmed around it."""
+    stored_at: tuple[str, int] | None = None
+    """The file and line that hold the text, where they are not `file` and `line`: in an export or a wrapped paste."""
+
+    @property
+    def place(self) -> tuple[str, int | None]:
+        """Where the user finds the line."""
+        return self.stored_at or (self.file, self.line)
 
 
 class Speaker(NamedTuple):

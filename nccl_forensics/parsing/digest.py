@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from ..events import Echo, Event, EventList, Fault, Issued, Kill, NcclCall, Notice, Progress, Stack
-from ..reading import Block, Input, InputError, Skipped, Source, open_input, read_blocks
+from ..reading import Block, Input, InputError, Places, Skipped, Source, open_input, read_blocks
 from .dense import TAIL
 from .documents import read_document
 from .scanner import Scanner
@@ -26,7 +26,7 @@ class Digest:
     """Events that were counted and not kept."""
     size: int = 0
     not_understood: int = 0
-    not_understood_lines: list[int] = field(default_factory=list)
+    not_understood_lines: list[tuple[str, int]] = field(default_factory=list)
     has_gaps: bool = False
     """Runs of NUL bytes show that processes overwrote one another."""
     code: list[tuple[int, str]] = field(default_factory=list)
@@ -36,6 +36,8 @@ class Digest:
     """Why part of the file was not read."""
     skipped: str | None = None
     """Why none of it was."""
+    modified: float | None = None
+    """When the file was last written, in seconds since 1970."""
 
 
 def digest_input(item: Input) -> list[Digest]:
@@ -75,13 +77,14 @@ def _read(item: Input, everything: bool) -> Iterator[tuple[Digest, Iterator[Even
         if isinstance(source, Skipped):
             yield Digest(source.file, skipped=source.reason), iter(())
         else:
-            digest = Digest(source.name)
+            digest = Digest(source.name, modified=source.modified)
             yield digest, _events(source, digest, everything)
 
 
 def _events(source: Source, digest: Digest, everything: bool) -> Iterator[Event]:
     scanner = Scanner(source.name, everything)
-    blocks = _guarded(source, digest)
+    places = Places()
+    blocks = _guarded(source, digest, places)
     first = next(blocks, None)
     if first is None:
         digest.skipped, digest.cut_short = digest.cut_short, None
@@ -93,17 +96,24 @@ def _events(source: Source, digest: Digest, everything: bool) -> Iterator[Event]
         except Exception as error:  # a damaged document can be wrong in any field
             digest.skipped = f"not a readable dump: {_reason(error)}"
     else:
-        yield from scanner.scan(itertools.chain([first], blocks))
-        digest.not_understood, digest.not_understood_lines = scanner.not_understood, scanner.not_understood_lines
-        digest.code = scanner.look_back.code
+        for events in scanner.scan(itertools.chain([first], blocks)):
+            yield from (_placed(event, places) for event in events) if places.moved else events
+        digest.not_understood = scanner.not_understood
+        digest.not_understood_lines = [places.find(n) or (source.name, n) for n in scanner.not_understood_lines]
+        digest.code = [((places.find(n) or (source.name, n))[1], text) for n, text in scanner.look_back.code]
         digest.has_gaps, digest.omitted = scanner.has_gaps, scanner.repeats.count
         if scanner.budget.refused:
             digest.cut_short = f"too many different lines; {scanner.budget.refused:,} messages were not parsed"
 
 
-def _guarded(source: Source, digest: Digest) -> Iterator[Block]:
+def _placed(event: Event, places: Places) -> Event:
+    return replace(event, origin=replace(event.origin, stored_at=places.find(event.origin.line or 0)))
+
+
+def _guarded(source: Source, digest: Digest, places: Places) -> Iterator[Block]:
     try:
         for block in read_blocks(source):
+            places.add(block)
             digest.size += len(block.data)
             digest.ends_mid_line = block.data[-1:] not in (b"", b"\n")
             yield block

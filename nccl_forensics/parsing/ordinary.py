@@ -32,7 +32,7 @@ _ACTIVITIES = (
 class LookBack:
     def __init__(self, file: str) -> None:
         self._file = file
-        self._pieces: deque[tuple[bytes | memoryview, list[int] | int, bool]] = deque(maxlen=LOOK_BACK_LINES)
+        self._pieces: deque[tuple[bytes | memoryview, int, bool]] = deque(maxlen=LOOK_BACK_LINES)
         self._allowance = _LINES_PER_FILE
         self._budget = Budget()
         self.has_text = False
@@ -53,8 +53,7 @@ class LookBack:
         end -= data.endswith(b"\n", start, end)
         # The oldest piece is not copied, because the next block's will probably replace it unread.
         text = memoryview(data)[start:end] if not self._pieces else data[start:end]
-        last = block.line_numbers[:next_index][-data.count(b"\n", start, end) - 1 :] if block.line_numbers else None
-        self._pieces.append((text, last or block.first_line + next_index - 1, False))
+        self._pieces.append((text, block.first_line + next_index - 1, False))
         self.has_text = True
 
     def keep_bar(self, text: bytes, number: int) -> None:
@@ -81,10 +80,10 @@ class LookBack:
         return events
 
     def _newest_first(self) -> Iterator[tuple[bytes, int, bool]]:
-        for text, numbers, glued in reversed(self._pieces):
+        for text, last_number, glued in reversed(self._pieces):
             for back, line in enumerate(reversed(bytes(text).split(b"\n"))):
                 if line.strip() and not _NOT_THE_PROGRAMS.search(line):
-                    yield line, numbers - back if isinstance(numbers, int) else numbers[-1 - back], glued
+                    yield line, last_number - back, glued
 
     def _progress(self, line: bytes, number: int, glued: bool) -> Progress | None:
         # A terminal shows only what follows the last carriage return.

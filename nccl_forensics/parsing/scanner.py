@@ -1,7 +1,7 @@
 """Walking the blocks of one file: anchors to lines, and everything else to the assembler or the look-back."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from ..events import Event, Exit, Kill, Notice, Piece
 from ..reading import Block, count_newlines
@@ -43,20 +43,21 @@ class Scanner:
         self._joined_until = 0
         self._events: list[Event] = []
 
-    def scan(self, blocks: Iterable[Block]) -> Iterator[Event]:
+    def scan(self, blocks: Iterable[Block]) -> Iterator[Sequence[Event]]:
+        """The events, a block's at a time."""
         ahead: deque[Block] = deque()
         for block in blocks:
             ahead.append(block)
             # A file's end gets parses of its own, so once they run short, its blocks must be known for the last.
             while len(ahead) > (_BLOCKS_AT_THE_END if self.budget.parses < PARSES_FOR_THE_END else 1):
-                yield from self._scan_block(ahead.popleft())
+                yield self._scan_block(ahead.popleft())
         self.budget.parses = max(self.budget.parses, PARSES_FOR_THE_END)
         for block in ahead:
-            yield from self._scan_block(block)
-        yield from self._assembler.finish()
+            yield self._scan_block(block)
+        yield self._assembler.finish()
         for line, number in self.repeats.unfinished.values():
-            yield from (event for event, _ in self._trial_reader.read(line, number) or ())
-        yield from self.look_back.read(at_end=True)
+            yield [event for event, _ in self._trial_reader.read(line, number) or ()]
+        yield self.look_back.read(at_end=True)
 
     def _scan_block(self, block: Block) -> list[Event]:
         data, omitted = self._dense.thin(block.data) if self._dense else (block.data, {})
@@ -64,13 +65,13 @@ class Scanner:
         block = block._replace(data=data)
         events = self._events = list[Event]()
         assembler, look_back, recall = self._assembler, self.look_back, self._reader.recall
-        size, first_line, line_numbers = len(data), block.first_line, block.line_numbers
+        size, first_line = len(data), block.first_line
         view, next_anchor = memoryview(data), messages().literals.first_end
         end = index = anchor_end = 0
         while end < size:
             start, end = end, data.find(b"\n", end) + 1 or size
             line = data[start:end].rstrip(b"\r\n")
-            number = line_numbers[index] if line_numbers else first_line + index
+            number = first_line + index
             # Messages come in runs, so anchors are sought only once a line has a shape that is not known.
             records = recall(line, number)
             if records is None:
@@ -114,7 +115,7 @@ class Scanner:
         data = block.data
         while start < end and self._assembler.is_open:
             stop = data.find(b"\n", start, end) + 1 or end
-            number = block.line_numbers[index] if block.line_numbers else block.first_line + index
+            number = block.first_line + index
             index += 1
             self._unrecognised(data[start:stop].rstrip(b"\r\n"), number, block, start, stop, index)
             start = stop

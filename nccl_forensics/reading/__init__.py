@@ -3,6 +3,7 @@
 from .blocks import Block, count_newlines, read_blocks
 from .context import lines_around
 from .limits import MAX_RANKS, InputError
+from .places import Places
 from .sources import Input, Skipped, Source, find_inputs, open_input
 
 __all__ = [
@@ -10,6 +11,7 @@ __all__ = [
     "Block",
     "Input",
     "InputError",
+    "Places",
     "Skipped",
     "Source",
     "count_newlines",

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from . import envelopes, limits, pastes
@@ -24,8 +24,9 @@ class Block(NamedTuple):
 
     data: bytes
     first_line: int = 1
-    line_numbers: list[int] | None = None
-    """The number in the file of each line of `data`, where lines were joined or split."""
+    """Counts the lines of all blocks so far."""
+    stored_at: tuple[str, Sequence[int]] | None = None
+    """The file, and the number there of each line of `data`, where lines were joined, split or reordered."""
     kind: str = "text"
     newlines: int | None = None
     """If they had to be counted anyway."""
@@ -43,14 +44,16 @@ def read_blocks(source: Source, block_bytes: int = BLOCK_BYTES) -> Iterator[Bloc
         yield Block(b"", kind="binary")
         return
     if unpack := envelopes.unpacker_for(head):
+        first_line = 1
         for lines in filter(None, unpack(_numbered(_whole_lines(head, source, block_bytes)))):
             numbers = [number for number, _ in lines]
             data = _without_colour(b"".join(line + b"\n" for _, line in lines))
-            yield Block(data, numbers[0], numbers, newlines=len(numbers))
+            yield Block(data, first_line, (source.name, numbers), newlines=len(numbers))
+            first_line += len(numbers)
     elif len(head) < _HEAD_BYTES and block_bytes == BLOCK_BYTES:
         # It may be a paste, which is tidied as a whole.
         data, line_numbers = pastes.tidy(_without_colour(head))
-        yield Block(data, 1, line_numbers)
+        yield Block(data, 1, (source.name, line_numbers) if line_numbers else None)
     else:
         first_line = 1
         for chunk in _whole_lines(head, source, block_bytes):

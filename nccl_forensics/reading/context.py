@@ -30,10 +30,10 @@ def lines_around(inputs: list[Input], places: Iterable[tuple[str, int]]) -> dict
 
 def _collect(source: Source, numbers: set[int], found: dict[tuple[str, int], bytes]) -> None:
     for block in read_blocks(source):
-        if block.kind != "text" or block.first_line > max(numbers):
+        if block.kind != "text" or (not block.stored_at and block.first_line > max(numbers)):
             return
         newlines = count_newlines(block.data) if block.newlines is None else block.newlines
-        own = block.line_numbers or range(block.first_line, block.first_line + newlines + 1)
+        own = block.stored_at[1] if block.stored_at else range(block.first_line, block.first_line + newlines + 1)
         if any(own[0] <= number <= own[-1] for number in numbers):
             for number, line in zip(own, block.data.split(b"\n"), strict=False):
                 if number in numbers and line:

@@ -37,6 +37,7 @@ class Source(NamedTuple):
     name: str
     stream: IO[bytes]
     max_bytes: int = limits.MAX_EXPANDED_BYTES
+    modified: float | None = None
 
 
 class Skipped(NamedTuple):
@@ -130,7 +131,8 @@ def open_input(item: Input) -> Iterator[Source | Skipped]:
     with (
         remote.open_file(item.name) if "://" in item.name else open(os.path.join(item.base, item.name), "rb") as stream
     ):
-        for count, source in enumerate(_unpack(Source(item.name, stream, max_bytes), depth=0), 1):
+        modified = None if "://" in item.name else os.fstat(stream.fileno()).st_mtime
+        for count, source in enumerate(_unpack(Source(item.name, stream, max_bytes, modified), depth=0), 1):
             _check_count(count)
             yield source
 

@@ -39,7 +39,8 @@ def event_rows(events: Iterable[Event]) -> Iterator[Row]:
         name, fields = _layout(type(event))
         origin = event.origin
         row: Row = dict.fromkeys(EVENT_COLUMNS)
-        row |= {"file": origin.file, "line": origin.line, "time": origin.clock, "event": name}
+        row["file"], row["line"] = origin.place
+        row |= {"time": origin.clock, "event": name}
         row |= {column: getattr(event.speaker, column) for column in _FROM_SPEAKER} | {"text": shareable(origin.text)}
         if isinstance(event, Dump):
             for entry in event.entries:
@@ -113,7 +114,8 @@ def _process_rows(process: Process) -> Iterator[Row]:
 
 
 def _counter_row(group: str, seq_num: int | None, state: str, event: Event) -> Row:
-    return {"group": group, "seq_num": seq_num, "state": state, "file": event.origin.file, "line": event.origin.line}
+    file, line = event.origin.place
+    return {"group": group, "seq_num": seq_num, "state": state, "file": file, "line": line}
 
 
 def _call_row(call: Call, state: str) -> Row:

@@ -40,7 +40,7 @@ def judge(attempt: Attempt, stall: Stall) -> Finding | None:
     elif line := last_activity(attempt, first):
         doing, weight = _DOING[line.activity or ""], weight + 0.8
         evidence.append(cite(line, f"{who([first])} had started {doing}, and does not say that it finished"))
-    if first.alive and not stall.firm and not (evidence and evidence[0].line == first.alive.origin.line):
+    if first.alive and not stall.firm and not (evidence and evidence[0].line == first.alive.origin.place[1]):
         evidence.append(cite(first.alive, f"{who([first])} was still alive"))
         weight += 0.8 if stall.named or isinstance(first.alive, Progress) else 0
     against = []
