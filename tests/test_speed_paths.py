@@ -1,6 +1,5 @@
 """Each short cut must give what the long way gives."""
 
-import inspect
 import io
 import json
 import pickle
@@ -10,7 +9,6 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import nccl_forensics
-from nccl_forensics.cli import analysis, commands
 from nccl_forensics.parsing import literals, scanner
 from nccl_forensics.parsing.dumps import read_dump, read_pickled_dump
 from nccl_forensics.parsing.pickles import Pickle
@@ -18,38 +16,6 @@ from nccl_forensics.parsing.scanner import Scanner
 from nccl_forensics.reading import Source, read_blocks
 from tests.lines import init, timeouts, traceback
 from tests.simulator import Spec, simulate
-
-
-@pytest.mark.parametrize(
-    "words",
-    [
-        "",
-        "- a b",
-        "a --format json b --jobs=2",
-        "--format=html --output report.html a",
-        "--world-size 16 --ranks-per-node=8 --attempt 0 --attempt 1 a",
-        "--output --jobs a",
-        "--attempt -1",
-    ],
-)
-def test_options_read_plainly_are_those_that_typer_reads(words, monkeypatch):
-    signature, seen = inspect.signature(analysis.report), []
-
-    def spy(*arguments, **options):
-        bound = signature.bind(*arguments, **options)
-        bound.apply_defaults()
-        seen.append(bound.arguments)
-        return 0
-
-    monkeypatch.setattr(commands, "report", spy)
-    commands.dispatch(["analyze", *words.split()])
-    spy(**analysis.read_plainly(words.split()))
-    assert seen[0] == seen[1]
-
-
-@pytest.mark.parametrize("words", ["-h", "--format yaml", "--jobs", "--jobs two", "--job 2", "-- -a", "--source a"])
-def test_anything_else_is_left_to_typer(words):
-    assert analysis.read_plainly(words.split()) is None
 
 
 def test_threads_can_read_at_once():

@@ -6,7 +6,8 @@ import os
 import sys
 
 from ..reading import InputError
-from . import analysis, console
+from . import console
+from .commands import dispatch
 
 BAD_USAGE = 2
 _INTERRUPTED = 130
@@ -23,17 +24,11 @@ def main() -> None:
     sys.exit(status)
 
 
-def _dispatch(arguments: list[str]) -> int:
-    if arguments[:1] == ["analyze"] and (options := analysis.read_plainly(arguments[1:])):
-        return analysis.report(**options)
-    from .commands import dispatch
-
-    return dispatch(arguments)
-
-
 def run(arguments: list[str]) -> int:
     try:
-        status = _dispatch(arguments)
+        if sys.stdout is None:  # started with `>&-`; a report can still go to --output
+            sys.stdout = open(os.devnull, "w")  # noqa: SIM115
+        status = dispatch(arguments)
         sys.stdout.flush()
     except KeyboardInterrupt:
         return _INTERRUPTED

@@ -1,11 +1,10 @@
-"""The `analyze` command, apart from its help."""
+"""The `analyze` command."""
 
 import enum
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from ..diagnosis import Diagnosis
 from ..pipeline import diagnose_inputs
@@ -23,31 +22,6 @@ class ReportFormat(str, enum.Enum):
     json = "json"
     markdown = "markdown"
     html = "html"
-
-
-_SINGLE_VALUED: dict[str, Callable[[str], object]] = {
-    "--format": ReportFormat, "--output": Path, "--world-size": int, "--ranks-per-node": int, "--attempt": int,
-    "--jobs": int,
-}  # fmt: skip
-
-
-def read_plainly(arguments: list[str]) -> dict[str, Any] | None:
-    """The arguments of `report`, or None if typer must read them: for help, for a mistake, or for a rarer form.
-
-    Loading typer takes a third of the time of a small analysis.
-    """
-    options: dict[str, Any] = {"paths": []}
-    words = iter(arguments)
-    for word in words:
-        if word == "-" or not word.startswith("-"):
-            options["paths"].append(word)
-            continue
-        name, equals, value = word.partition("=")
-        try:
-            options[name[2:].replace("-", "_")] = _SINGLE_VALUED[name](value if equals else next(words))
-        except (KeyError, ValueError, StopIteration):
-            return None
-    return options
 
 
 def report(

@@ -69,7 +69,7 @@ def show(lines: Iterable[tuple[str, str]]) -> None:
 
 @contextlib.contextmanager
 def progress_bar(label: str, total: int, worthwhile: bool) -> Iterator[Callable[[int], None]]:
-    if not worthwhile or not sys.stderr.isatty():
+    if not (worthwhile and sys.stderr and sys.stderr.isatty()):
         yield lambda amount: None
         return
     from rich.console import Console
