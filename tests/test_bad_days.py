@@ -11,8 +11,9 @@ import pytest
 
 from nccl_forensics import InputError, analyze, analyze_text
 from nccl_forensics.parsing import grammar, scanner
+from nccl_forensics.parsing.budget import Budget
 from nccl_forensics.parsing.lines import LineReader
-from nccl_forensics.parsing.shapes import HEX, Budget
+from nccl_forensics.parsing.shapes import HEX
 from nccl_forensics.pipeline import diagnose_inputs
 from nccl_forensics.reading import find_inputs, limits
 from nccl_forensics.timeline import Layout

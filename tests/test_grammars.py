@@ -5,9 +5,10 @@ import re
 import pytest
 
 from nccl_forensics.parsing import grammar
+from nccl_forensics.parsing.budget import Budget
 from nccl_forensics.parsing.lines import LineReader
 from nccl_forensics.parsing.mapping import EVENTS, NO_EVENT
-from nccl_forensics.parsing.shapes import Budget, messages, parse_unanchored, searcher
+from nccl_forensics.parsing.shapes import messages, parse_unanchored, searcher
 
 
 def samples_by_rule():
@@ -34,7 +35,7 @@ def rules_in(line):
         if at >= floor and (match := messages().match(line, at, anchor, floor, Budget(), False)):
             start, plan = match
             found.append(plan.rule)
-            floor = floor if plan.rule == "relevant" else start + plan.end
+            floor = floor if plan.rule in ("relevant", "unread") else start + plan.end
     return found
 
 
@@ -48,7 +49,8 @@ def test_each_rule_reads_its_samples(family, rule):
             assert parse_unanchored(rule, sample) is not None, sample
         else:
             assert rule in rules_in(sample), sample
-            assert rule in NO_EVENT or LineReader("f", Budget()).read(sample, 1), sample
+            reader = LineReader("f", Budget())
+            assert rule in NO_EVENT or (reader.read_remains if family == "remains" else reader.read)(sample, 1), sample
 
 
 def test_no_sample_is_also_taken_for_a_fault_of_another_kind():

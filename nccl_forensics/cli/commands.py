@@ -90,7 +90,7 @@ def events(
     digests: list[Digest] = []
     rows = write_events((event for item in inputs for event in stream_events(item, digests)), format.value, sys.stdout)
     require_readable(digests, skipped)
-    for file, reason in [*skipped, *((d.file, d.skipped or d.cut_short) for d in digests if d.skipped or d.cut_short)]:
+    for file, reason in [*skipped, *((d.file, why) for d in digests if (why := d.skipped or d.why_incomplete))]:
         console.warn(f"{file}: {reason}")
     if not rows:
         raise typer.Exit(NOTHING_RECOGNISED)

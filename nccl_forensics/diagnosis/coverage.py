@@ -37,7 +37,7 @@ def measure(digests: list[Digest], skipped: list[Skipped], attempt: Attempt) -> 
         lines_not_understood=sum(digest.not_understood for digest in read),
         not_understood=[place for digest in read for place in digest.not_understood_lines][:50],
         skipped=[*skipped, *(Skipped(digest.file, digest.skipped) for digest in digests if digest.skipped)],
-        cut_short=[Skipped(digest.file, digest.cut_short) for digest in read if digest.cut_short],
+        cut_short=[Skipped(digest.file, reason) for digest in read if (reason := digest.why_incomplete)],
         nothing_recognised=[digest.file for digest in read if digest.size and not digest.events],
         world_size=attempt.world_size if attempt.world_size_known else None,
         ranks_seen=sum(process.state != "unseen" or bool(process.exit) for process in attempt.ranks.values()),

@@ -7,7 +7,7 @@ from ..timeline import Attempt
 from . import endings
 from .causes import STALL_CAUSES
 from .failures import own_failures
-from .findings import HIGH, LOW, MEDIUM, Finding
+from .findings import HIGH, LOW, MEDIUM, Finding, cite
 from .stall import Stall
 from .who import find_stall
 
@@ -31,9 +31,17 @@ class Ranking:
     def confidence(self) -> str:
         first, *others = self.findings
         contested = bool(others) and first.weight - others[0].weight < _CLEAR_LEAD
-        if first.weight >= HIGH and not contested:
+        if first.weight >= HIGH and not contested and not self.attempt.unread:
             return "high"
         return "medium" if first.weight >= MEDIUM else "low"
+
+
+def _unread_failure(attempt: Attempt) -> Finding | None:
+    if not attempt.unread:
+        return None
+    summary = "a collective seems to have failed, but its message is torn, cut or escaped, and could not be read"
+    evidence = [cite(attempt.unread[0], "this line could not be read")]
+    return Finding("undetermined", LOW, summary, evidence, action="collect_more", kind="unread")
 
 
 def rank_findings(attempt: Attempt, program: "Program | None" = None) -> Ranking:
@@ -49,7 +57,7 @@ def rank_findings(attempt: Attempt, program: "Program | None" = None) -> Ranking
         kill.weight = min(kill.weight, LOW)
     findings = [*failures, *explanations, *filter(None, [kill])]
     if not findings or all(finding.weight < 0.5 for finding in findings):
-        findings.append(endings.unexplained_exit(attempt) or endings.quiet_ending(attempt))
+        findings.append(_unread_failure(attempt) or endings.unexplained_exit(attempt) or endings.quiet_ending(attempt))
     of_other_things = [finding for finding in findings if not any(finding is each for each in explanations)]
     notes = []
     if program:

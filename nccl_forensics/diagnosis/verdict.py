@@ -227,7 +227,8 @@ def _before(attempt: Attempt) -> Before:
         (wait.began for p in attempt.ranks.values() for wait in p.waits if wait.began is not None), default=None
     )
     counted = [line for line in attempt.progress if line.step is not None or line.epoch is not None]
-    failure = next((event for event in attempt.events if event.is_failure), None)
+    caught = {id(stack) for process in attempt.processes for stack in process.caught}
+    failure = next((event for event in attempt.events if event.is_failure and id(event) not in caught), None)
     training = [
         line for line in counted if line.activity in (None, "scored") and not (failure and precedes(failure, line))
     ]

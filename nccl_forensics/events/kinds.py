@@ -25,7 +25,7 @@ class Event(Struct, frozen=True, gc=False):
 class StuckWork(Event, frozen=True):
     """A work item that timed out, or that an NCCL error ended."""
 
-    op: str
+    op: str | None = None
     seq_num: int | None = None
     numel_in: int | None = None
     numel_out: int | None = None
@@ -66,7 +66,7 @@ class Desync(Event, frozen=True):
 class Fingerprint(Event, frozen=True):
     """A collective as TORCH_DISTRIBUTED_DEBUG=DETAIL describes it: the speaker's, or in a mismatch its peer's."""
 
-    op: str
+    op: str | None = None
     group_rank: int | None = None
     calls_before: int | None = None
     shape: tuple[int, ...] | None = None

@@ -7,9 +7,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ..events import NOBODY, Desync, Echo, Event, Exit, Fault, Frame, Origin, Piece, Speaker, Stack, StuckWork
+from .budget import Budget
 from .lines import Record
+from .openings import broke_off
 from .prefixes import overlay, read_lead
-from .shapes import DIGITS, Budget, parse_unanchored
+from .shapes import DIGITS, parse_unanchored
 from .tracebacks import MAX_FRAMES
 
 _PATIENCE = 120
@@ -19,6 +21,7 @@ _FROM_A_LIVE_PROCESS = re.compile(r"what\(\):|\.(?:cpp|py):\d+\] |slurmstepd|sru
 _QUOTE_GAP = 8
 """A launcher's quote is over once this many lines have passed with no part of a traceback."""
 _CONTINUATION_LINES = 4
+_ENDS_A_TIMEOUT = re.compile(r"timing out|to complete")
 _UNDERLINE = re.compile(rb"[\^~ ]*")
 
 
@@ -63,6 +66,7 @@ class Assembler:
         self._pending: dict[tuple[object, ...], tuple[str, int, str | None]] = {}
         """A line that colours the record after it, with its number."""
         self._continued: Event | None = None
+        self._begun: Event | None = None
         self.is_open = False
 
     def feed(self, line: bytes, number: int, records: list[Record]) -> list[Event] | None:
@@ -83,13 +87,17 @@ class Assembler:
                 if not claimed or event.kind != "bare_exception":
                     self._piece(event, line, start, number)
                 continue
-            if event.speaker.rank is None and event.speaker.pid is None:
+            if event.speaker.rank is None and event.speaker.pid is None and not _is_unread(event):
                 event = self._attribute(event, number)
             out.append(event)
             if type(event) is StuckWork or (type(event) is Echo and event.kind == "nccl_error"):
-                self._continued = event
+                self._continued = self._begun = event
+            elif type(event) is Echo and event.kind == "gloo_error":
+                self._begun = event
             elif type(event) is Exit:
                 self._expect_quote(event, number)
+        if out and type(last := out[-1]) is Stack and last.origin.line == number and broke_off(last):
+            out.append(Echo(last.origin, last.speaker, "unread"))
         if self.is_open and number % 32 == 0:
             self._close_stale(number)
         return out if records or claimed or out else None
@@ -98,6 +106,11 @@ class Assembler:
         self._out = []
         self._close_stale(None)
         return self._out
+
+    def awaits_the_end_of_a_timeout(self, number: int) -> bool:
+        """Whether the line before this one began a timeout, and was wrapped before its last words."""
+        last = self._begun
+        return bool(last and last.origin.line == number - 1 and not _ENDS_A_TIMEOUT.search(last.origin.text))
 
     def take_frames(self, frames: tuple[Frame, ...], lines: int) -> None:
         """Give the traceback that was just opened all its frames, which fill this many lines."""
@@ -311,6 +324,10 @@ class Assembler:
         for stream, stacks in list(self._open.items()):
             while stacks and (number is None or number - stacks[-1].last_line > patience):
                 self._end(stream)
+
+
+def _is_unread(event: Event) -> bool:
+    return type(event) is Echo and event.kind == "unread"
 
 
 @functools.lru_cache(4096)

@@ -27,6 +27,8 @@ class Digest:
     size: int = 0
     not_understood: int = 0
     not_understood_lines: list[tuple[str, int]] = field(default_factory=list)
+    unparsed: int = 0
+    """Messages that were passed over, because too many of their kind had a shape of their own."""
     has_gaps: bool = False
     """Runs of NUL bytes show that processes overwrote one another."""
     code: list[tuple[int, str]] = field(default_factory=list)
@@ -38,6 +40,11 @@ class Digest:
     """Why none of it was."""
     modified: float | None = None
     """When the file was last written, in seconds since 1970."""
+
+    @property
+    def why_incomplete(self) -> str | None:
+        passed_over = f"too many different lines; {self.unparsed:,} messages were not parsed"
+        return self.cut_short or (passed_over if self.unparsed else None)
 
 
 def digest_input(item: Input) -> list[Digest]:
@@ -101,9 +108,8 @@ def _events(source: Source, digest: Digest, everything: bool) -> Iterator[Event]
         digest.not_understood = scanner.not_understood
         digest.not_understood_lines = [places.find(n) or (source.name, n) for n in scanner.not_understood_lines]
         digest.code = [((places.find(n) or (source.name, n))[1], text) for n, text in scanner.look_back.code]
-        digest.has_gaps, digest.omitted = scanner.has_gaps, scanner.repeats.count
-        if scanner.budget.refused:
-            digest.cut_short = f"too many different lines; {scanner.budget.refused:,} messages were not parsed"
+        digest.has_gaps, digest.omitted = scanner.has_gaps, scanner.repeats.count + scanner.noise.count
+        digest.unparsed = scanner.budget.refused
 
 
 def _placed(event: Event, places: Places) -> Event:

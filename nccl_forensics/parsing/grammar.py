@@ -151,6 +151,11 @@ def anchors() -> list[Anchored]:
     return [Anchored(*row) for row in _derived()["anchors"]]
 
 
+def samples(name: str) -> list[str]:
+    """The example lines that stand above a family's rules."""
+    return re.findall(r"^// > (.*)", _source(name), re.MULTILINE)
+
+
 def locator(name: str) -> re.Pattern[bytes]:
     return re.compile(_derived()[name].encode())
 

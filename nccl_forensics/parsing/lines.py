@@ -3,12 +3,14 @@
 import contextlib
 import itertools
 import re
+from dataclasses import dataclass, field
 
-from ..events import NOBODY, Event, Origin
-from .mapping import NO_EVENT, builder
+from ..events import NOBODY, Echo, Event, Origin
+from .budget import Budget
+from .mapping import NO_EVENT, TORN, builder
 from .prefixes import LONG_LEAD, Layout, layout_of, overlay, read_clock, read_lead
 from .repeats import Repeats, repeat_test
-from .shapes import HEX, Budget, Plan, ShapeMemo, cutter, messages
+from .shapes import HEX, Plan, ShapeMemo, cutter, messages
 
 _QUOTE_BYTES = 480
 _LONGEST_MEMOISED = 2048
@@ -24,13 +26,14 @@ class _Step:
     """How to read one record from any line of one shape. Its prefixes lie between `floor` and `start`."""
 
     __slots__ = (
-        "anchor", "anchor_span", "build", "cut", "first_layout", "floor", "focus", "is_bare", "is_repeat", "layout",
-        "quote", "start",
+        "anchor", "anchor_span", "build", "cut", "end", "first_layout", "floor", "focus", "is_bare", "is_repeat",
+        "layout", "quote", "rule", "start",
     )  # fmt: skip
 
     def __init__(self, plan: Plan, floor: int, start: int, anchor: bytes, at: int, layout: Layout | None) -> None:
         first = 0 if start < _QUOTE_BYTES // 2 else start - _QUOTE_BYTES // 3
         self.floor, self.start, self.layout = floor, start, layout
+        self.rule, self.end = plan.rule, start + plan.end
         self.first_layout = None if floor else layout  # of the line's first record
         # Nothing before the message says who spoke or when, so it goes with the record before it.
         self.is_bare = bool(layout and not (layout.spans or layout.time or layout.starts_record))
@@ -39,6 +42,29 @@ class _Step:
         self.cut = cutter([(start + left, start + right) for left, right in plan.spans])
         self.build = builder(plan.rule, plan.names)
         self.is_repeat = repeat_test(plan.rule, layout) if layout and not floor else None
+
+
+@dataclass
+class _Survey:
+    """What the anchors of one line lead to."""
+
+    steps: list[_Step] = field(default_factory=list)
+    remnant: _Step | None = None
+    """The first words of a failure that belong to no message."""
+    suspicious: bool = False
+    understood: bool = False
+    reusable: bool = True
+
+    @property
+    def is_broken(self) -> bool:
+        if self.steps:
+            return any(step.rule in TORN for step in self.steps) or self._lost_its_subject
+        return not self.understood and (self.suspicious or self.remnant is not None)
+
+    @property
+    def _lost_its_subject(self) -> bool:
+        """The line says that something was raised, and what follows is a failed collective that does not parse."""
+        return self.remnant is not None and all(step.rule == "bare_exception" for step in self.steps)
 
 
 _lines: ShapeMemo[list[_Step]] = ShapeMemo()
@@ -110,38 +136,68 @@ class LineReader:
     def _work_out(self, line: bytes, number: int, shape: bytes | None) -> list[Record] | None:
         hits = self._messages.literals.matches(line)
         if len(hits) > 1 and self._host and (seams := _seams(line, self._host, hits[0][0] + 1, hits[-1][0])):
-            return self._read_torn(line, number, seams)
-        steps: list[_Step] = []
-        floor, suspicious, reusable, refused = 0, False, True, self.budget.refused
-        understood, skip_until = False, 0
-        for at, anchor in hits:
-            if at < max(floor, skip_until):
-                continue
-            reusable &= self._messages.ignores_digits[anchor]
-            if not (match := self._messages.match(line, at, anchor, floor, self.budget, self._reuse)):
-                suspicious |= bool(self._messages.families[anchor] & _MUST_PARSE)
-                continue
-            start, plan = match
-            if plan.rule == "relevant":
-                suspicious |= at == hits[-1][0] and read_lead(line[: start + plan.end], self.budget)[0].level != "I"
-                continue
-            if plan.rule in NO_EVENT:
-                understood, skip_until = True, start + plan.end
-                continue
-            layout = layout_of(line[floor:start], self.budget, not floor) if start - floor <= LONG_LEAD else None
-            steps.append(_Step(plan, floor, start, self._messages.anchors[anchor], at, layout))
-            floor = start + plan.end
-            reusable &= not (shape and shape[floor - 1 : floor + 1] == b"00")
-        if suspicious and not steps and not understood:
+            return self._read_at_seams(line, number, seams)
+        refused = self.budget.refused
+        survey = self._survey(line, hits)
+        if survey.is_broken:
             return None
+        steps = survey.steps
         if len(steps) > 1:
             steps[0].is_repeat = None  # the later records need its prefixes
         records = self._follow(steps, line, number)
-        if shape and reusable and refused == self.budget.refused and (steps or _lines.failed_again(shape)):
+        if shape and survey.reusable and refused == self.budget.refused and (steps or _lines.failed_again(shape)):
             _lines.remember(shape, steps)
         return records
 
-    def _read_torn(self, line: bytes, number: int, seams: list[int]) -> list[Record]:
+    def read_joined(self, joined: bytes, number: int, first_line_end: int) -> tuple[list[Record], int] | None:
+        """The records that start in the first of some joined lines, and where they end, if they are now whole."""
+        survey = self._survey(joined, self._messages.literals.matches(joined), reuse=False)
+        steps = [step for step in survey.steps if step.start < first_line_end]
+        if not steps or steps[-1].end <= first_line_end or any(step.rule in TORN for step in steps):
+            return None
+        return self._follow(steps, joined, number), steps[-1].end
+
+    def read_remains(self, line: bytes, number: int) -> list[Record]:
+        """What survives in a line that `read` rejects, and a mark if that looks like a failed collective."""
+        survey = self._survey(line, self._messages.literals.matches(line), reuse=False)
+        records = self._follow(survey.steps, line, number)
+        torn = [record for record, step in zip(records, survey.steps, strict=True) if step.rule in TORN]
+        if torn:
+            return records + [(Echo(event.origin, event.speaker, "unread"), start) for event, start in torn]
+        return records + (self._follow([survey.remnant], line, number) if survey.remnant else [])
+
+    def _survey(self, line: bytes, hits: list[tuple[int, int]], reuse: bool = True) -> _Survey:
+        survey, floor, skip_until = _Survey(), 0, 0
+        for at, anchor in hits:
+            if at < max(floor, skip_until):
+                continue
+            self.budget.account = anchor
+            survey.reusable &= self._messages.ignores_digits[anchor]
+            if not (match := self._messages.match(line, at, anchor, floor, self.budget, reuse and self._reuse)):
+                survey.suspicious |= bool(self._messages.families[anchor] & _MUST_PARSE)
+                continue
+            start, plan = match
+            if plan.rule == "relevant":
+                survey.suspicious |= at == hits[-1][0] and self._level(line[: start + plan.end]) != "I"
+            elif plan.rule in NO_EVENT:
+                survey.understood, skip_until = True, start + plan.end
+            elif plan.rule == "unread":
+                if not survey.remnant and self._level(line[:start]) != "I":
+                    survey.remnant = self._step(line, plan, 0, start, anchor, at)
+            else:
+                survey.steps.append(self._step(line, plan, floor, start, anchor, at))
+                floor = start + plan.end
+                survey.reusable &= line[floor - 1 : floor + 1].translate(HEX) != b"00"
+        return survey
+
+    def _level(self, lead: bytes) -> str | None:
+        return read_lead(lead, self.budget)[0].level
+
+    def _step(self, line: bytes, plan: Plan, floor: int, start: int, anchor: int, at: int) -> _Step:
+        layout = layout_of(line[floor:start], self.budget, not floor) if start - floor <= LONG_LEAD else None
+        return _Step(plan, floor, start, self._messages.anchors[anchor], at, layout)
+
+    def _read_at_seams(self, line: bytes, number: int, seams: list[int]) -> list[Record]:
         """Split at a known host, because a pointer that is glued to one would swallow its start."""
         records: list[Record] = []
         host = self._host

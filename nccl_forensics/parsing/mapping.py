@@ -96,6 +96,11 @@ EVENTS: dict[str, Mapping] = {
     **_kinds(Fault, "oom_killer host_out_of_memory loader_shared_memory native_crash"),
     **_kinds(Fault, "no_device driver_unusable gpu_hung"),
     "loader_told_to_end": _as(Kill, kind="signalled"),
+    # remains.lark
+    "torn_work": _as(StuckWork),
+    "torn_status": _as(StuckWork),
+    "torn_fingerprint": _as(Fingerprint),
+    **_kinds(Echo, "unread"),
     # stacks.lark
     **_kinds(Piece, "traceback frame chained survivable bare_exception collective_stack fatal_signal"),
     **_kinds(Piece, "faulthandler_thread faulthandler_frame py_spy"),
@@ -126,6 +131,7 @@ EVENTS: dict[str, Mapping] = {
     **_kinds(Notice, "torchrun_started restart training_ended trainer_started checkpoint lines_folded"),
 }
 
+TORN = {"torn_work", "torn_status", "torn_fingerprint"}
 NO_EVENT = {"routine", "relevant", "py_spy_parent"}
 
 # Terminals that match differently from their namesakes, and so need another name.

@@ -1,21 +1,24 @@
 """Ordinary output has no anchors, so only what lies shortly before a failure or the end of a file is read."""
 
 import functools
+import itertools
 import re
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator
 from typing import Any
 
 from msgspec.structs import replace
 
-from ..events import Origin, Progress
+from ..events import Event, Origin, Progress
 from ..reading import Block
+from .budget import Budget
 from .prefixes import read_lead
-from .shapes import DIGITS, Budget, Found, searcher
+from .shapes import DIGITS, Found, searcher
 
 LOOK_BACK_LINES = 300
 _LOOK_BACK_BYTES = 2**17
-_LINES_PER_FILE = 5000
+_LINES_PER_KIND = 5000
+"""For each kind of failure in a file, so that thousands of caught errors leave the final timeout its own."""
 _LINE_BYTES = 400
 _PYTHON_BLOCK = re.compile(rb"[ \t]{0,80}(?:(?:def|if|for|while|with) [^\r]{1,200}|try):[ \t]*(?:#|$)")
 _CPP_STACK = (b"Exception raised from", b"frame #")
@@ -29,11 +32,15 @@ _ACTIVITIES = (
 )  # fmt: skip
 
 
+_Line = tuple[bytes, int, bool]
+"""Its text and number, and whether a record was glued to it."""
+
+
 class LookBack:
     def __init__(self, file: str) -> None:
         self._file = file
         self._pieces: deque[tuple[bytes | memoryview, int, bool]] = deque(maxlen=LOOK_BACK_LINES)
-        self._allowance = _LINES_PER_FILE
+        self._lines_read: Counter[object] = Counter()
         self._budget = Budget()
         self.has_text = False
         self.code: list[tuple[int, str]] = []
@@ -61,25 +68,32 @@ class LookBack:
         self._pieces.append((text, number, True))
         self.has_text = True
 
-    def read(self, at_end: bool = False) -> list[Progress]:
-        lines: list[tuple[bytes, int, bool]] = []
-        limit = LOOK_BACK_LINES if at_end else min(LOOK_BACK_LINES, self._allowance)
-        for line in self._newest_first():
-            if len(lines) == limit:
-                break
-            lines.append(line)
-        self._pieces.clear()
-        self.has_text = False
-        self._allowance -= len(lines)
-        lines.reverse()
-        if any(_PYTHON_BLOCK.match(line) for line, _, _ in lines):
-            self.code += [(number, line[:_LINE_BYTES].decode(errors="replace")) for line, number, _ in lines]
-        events = [event for line in lines if (event := self._progress(*line))]
-        if at_end and events and events[-1].origin.line == lines[-1][1]:
+    def before(self, failure: Event) -> list[Progress]:
+        kind = type(failure), getattr(failure, "kind", None)
+        if self._lines_read[kind] >= _LINES_PER_KIND:
+            return []
+        lines = self._take()
+        self._lines_read[kind] += len(lines)
+        return self._read(lines)
+
+    def at_end(self) -> list[Progress]:
+        events = self._read(lines := self._take())
+        if events and events[-1].origin.line == lines[-1][1]:
             events[-1] = replace(events[-1], ends_file=True)
         return events
 
-    def _newest_first(self) -> Iterator[tuple[bytes, int, bool]]:
+    def _take(self) -> list[_Line]:
+        lines = list(itertools.islice(self._newest_first(), LOOK_BACK_LINES))
+        self._pieces.clear()
+        self.has_text = False
+        return lines[::-1]
+
+    def _read(self, lines: list[_Line]) -> list[Progress]:
+        if any(_PYTHON_BLOCK.match(line) for line, _, _ in lines):
+            self.code += [(number, line[:_LINE_BYTES].decode(errors="replace")) for line, number, _ in lines]
+        return [event for line in lines if (event := self._progress(*line))]
+
+    def _newest_first(self) -> Iterator[_Line]:
         for text, last_number, glued in reversed(self._pieces):
             for back, line in enumerate(reversed(bytes(text).split(b"\n"))):
                 if line.strip() and not _NOT_THE_PROGRAMS.search(line):

@@ -6,7 +6,8 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from ..events import NOBODY, Speaker, to_clock
-from .shapes import DIGITS, Budget, ShapeMemo, cutter, searcher
+from .budget import Budget
+from .shapes import DIGITS, ShapeMemo, cutter, searcher
 
 _RECORD_HEADS = {"torch_rank", "cpp_head", "glog_head", "nccl_head"}
 _LEADING_ONLY = {"srun", "node", "tee"}

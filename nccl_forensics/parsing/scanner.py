@@ -1,21 +1,25 @@
 """Walking the blocks of one file: anchors to lines, and everything else to the assembler or the look-back."""
 
+import itertools
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 
-from ..events import Event, Exit, Kill, Notice, Piece
+from ..events import NOBODY, Event, Exit, Kill, Notice, Piece
 from ..reading import Block, count_newlines
 from .assembler import Assembler
+from .budget import Budget
 from .dense import DenseCalls
 from .lines import NOTHING_NEW, LineReader, Record
+from .noise import RepeatedTracebacks
 from .ordinary import LookBack
 from .repeats import Repeats
-from .shapes import Budget, messages
+from .shapes import messages
 from .tracebacks import TracebackBodies
 
 PARSES_PER_FILE = 40_000
 PARSES_FOR_THE_END = 10_000
 _BLOCKS_AT_THE_END = 5
+_WRAPPED_LINES = 4
 _MAX_LISTED = 20
 _ENDINGS = {Exit, Kill, Notice}
 _NEWLINE = ord("\n")
@@ -37,6 +41,7 @@ class Scanner:
         self._assembler = Assembler(file, self.budget)
         self.look_back = LookBack(file)
         self._dense = None if everything else DenseCalls(self._reader)
+        self.noise = RepeatedTracebacks()
         self.not_understood = 0
         self.not_understood_lines: list[int] = []
         self.has_gaps = False
@@ -48,19 +53,20 @@ class Scanner:
         ahead: deque[Block] = deque()
         for block in blocks:
             ahead.append(block)
-            # A file's end gets parses of its own, so once they run short, its blocks must be known for the last.
-            while len(ahead) > (_BLOCKS_AT_THE_END if self.budget.parses < PARSES_FOR_THE_END else 1):
+            # A file's end gets parses of its own, so once they may run short, its blocks must be known for the last.
+            while len(ahead) > (_BLOCKS_AT_THE_END if self.budget.parses <= PARSES_PER_FILE * 3 // 4 else 1):
                 yield self._scan_block(ahead.popleft())
-        self.budget.parses = max(self.budget.parses, PARSES_FOR_THE_END)
+        self.budget.renew(PARSES_FOR_THE_END)
         for block in ahead:
             yield self._scan_block(block)
         yield self._assembler.finish()
         for line, number in self.repeats.unfinished.values():
             yield [event for event, _ in self._trial_reader.read(line, number) or ()]
-        yield self.look_back.read(at_end=True)
+        yield self.look_back.at_end()
 
     def _scan_block(self, block: Block) -> list[Event]:
         data, omitted = self._dense.thin(block.data) if self._dense else (block.data, {})
+        data = self.noise.thin(data) if self._dense else data
         self.has_gaps |= b"\0" in data
         block = block._replace(data=data)
         events = self._events = list[Event]()
@@ -83,7 +89,7 @@ class Scanner:
                     continue
                 records = self._reader.read(line, number)
                 if records is None:
-                    records = self._read_wrapped(line, number, data[end : end + 1000])
+                    records = self._read_broken(line, number, data[end : end + 1000])
             if omitted and index in omitted:
                 records = [DenseCalls.standing_for(records[0], omitted[index])]
             index += 1
@@ -99,12 +105,13 @@ class Scanner:
                 look_back.keep_bar(line[:message_start], number)
             if ready:
                 if look_back.has_text and (ready[0].is_failure or ready[-1].is_failure):
-                    events += look_back.read()
+                    events += look_back.before(ready[-1])
                 events += ready
             if type(first) is Piece:
                 if first.kind == "traceback" and (body := TracebackBodies.take(data, start, end)):
                     frames, lines, end = body
                     assembler.take_frames(frames, lines)
+                    self.noise.note((first.speaker, lines, frames[-1:]), data, start, end)
                     index += lines
             elif type(first) in _ENDINGS:
                 self.repeats.recent.clear()  # a restart may fail in exactly the same words
@@ -134,21 +141,37 @@ class Scanner:
                 self.look_back.keep(block, start, end, next_index)
         elif ready:
             if self.look_back.has_text and (ready[0].is_failure or ready[-1].is_failure):
-                self._events += self.look_back.read()
+                self._events += self.look_back.before(ready[-1])
             self._events += ready
 
-    def _read_wrapped(self, line: bytes, number: int, following: bytes) -> list[Record]:
-        """A message that does not parse may go on in the next lines."""
+    def _read_broken(self, line: bytes, number: int, following: bytes) -> list[Record]:
+        """A message that does not parse may go on in the next lines. Otherwise it gives what is left of it."""
         if number <= self._joined_until:
             return []
-        continuation = following.split(b"\n")[:2]
-        # Once the budget is spent, nearly every line of a file comes here, and joining would triple its cost.
-        for glue in (b" ", b"") if self.budget.parses > 0 else ():
-            records = self._trial_reader.read(glue.join([line, *(each.strip() for each in continuation)]), number)
-            if records and records[0][1] < len(line):
-                self._joined_until = number + 1
-                return records[:1]
+        if records := self._read_wrapped(line, number, following):
+            return records
+        records = self._trial_reader.read_remains(line, number)
+        if (
+            len(records) == 1
+            and records[0][0].speaker == NOBODY
+            and self._assembler.awaits_the_end_of_a_timeout(number)
+        ):
+            return []
         self.not_understood += 1
         if len(self.not_understood_lines) < _MAX_LISTED:
             self.not_understood_lines.append(number)
+        return records
+
+    def _read_wrapped(self, line: bytes, number: int, following: bytes) -> list[Record]:
+        # Once parses are refused, nearly every line of a file may come here, and joining would multiply its cost.
+        if self.budget.is_spent:
+            return []
+        continuation = [each.strip() for each in following.split(b"\n")[:_WRAPPED_LINES]]
+        for glue in (b" ", b""):
+            if found := self._trial_reader.read_joined(glue.join([line, *continuation]), number, len(line)):
+                records, end = found
+                ends = itertools.accumulate((len(glue + each) for each in continuation), initial=len(line))
+                # The line after a message's last field may still be its end.
+                self._joined_until = number + max(1, sum(each < end for each in ends))
+                return records
         return []

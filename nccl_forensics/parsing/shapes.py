@@ -10,6 +10,7 @@ from operator import itemgetter
 from typing import Generic, NamedTuple, TypeVar
 
 from . import grammar
+from .budget import Budget
 from .literals import Literals
 
 DIGITS = bytes.maketrans(b"123456789", b"0" * 9)
@@ -65,24 +66,13 @@ class ShapeMemo(Generic[Known]):
         return self.failures[shape] >= 3
 
 
-class Budget:
-    """Counts Lark's parses, so that a file in which every line has a new shape still ends."""
-
-    def __init__(self, parses: float = float("inf")) -> None:
-        self.parses = parses
-        self.refused = 0
-
-    def spend(self) -> bool:
-        self.parses -= 1
-        self.refused += self.parses < 0
-        return self.parses >= 0
-
-
 class _Rules:
     """The rules that share an anchor and a head, with the shapes that they have met."""
 
     def __init__(self, rows: list[grammar.Anchored]) -> None:
         self.rows = rows
+        self._whole = [row for row in rows if row.family != "remains"]
+        self._remains = [row for row in rows if row.family == "remains"]
         self.anchor = rows[0].anchor.encode()
         masks = {row.mask for row in rows}
         self.mask = _MASKS[masks.pop()] if len(masks) == 1 else None
@@ -93,13 +83,17 @@ class _Rules:
     def head(self) -> re.Pattern[bytes]:
         return re.compile(f"(?:{self.rows[0].head})[ \\t]*{re.escape(self.rows[0].anchor)}\\Z".encode())
 
+    @staticmethod
+    def _longest(rows: list[grammar.Anchored], window: bytes) -> tuple[str, grammar.Parse] | None:
+        parses = [(row.rule, parse) for row in rows if (parse := grammar.family(row.family).parse(row.rule, window))]
+        return max(parses, key=lambda each: each[1].end, default=None)
+
     def parse(self, window: bytes, shape: bytes | None, budget: Budget) -> Plan | None:
         if shape in self.plans.known:
             return self.plans.known[shape]
         if not budget.spend():
             return None
-        parses = [(row.rule, grammar.family(row.family).parse(row.rule, window)) for row in self.rows]
-        rule, parse = max(parses, key=lambda each: each[1].end if each[1] else 0)
+        rule, parse = self._longest(self._whole, window) or self._longest(self._remains, window) or ("", None)
         if parse is None:
             if shape is not None and self.plans.failed_again(shape):
                 self.plans.remember(shape, None)

@@ -5,13 +5,13 @@ import re
 from typing import NamedTuple
 
 from ..events import Frame, Piece
+from .budget import Budget
 from .lines import LineReader
-from .shapes import Budget
 
 MAX_FRAMES = 400
-_HEADER = b"Traceback (most recent call last):\n"
+HEADER = b"Traceback (most recent call last):\n"
 _LONGEST_PREFIX = 200
-_BODY = re.compile(rb"([^\n]*?)" + re.escape(_HEADER) + rb"((?:\1 [^\n]*\n)+)")
+_BODY = re.compile(rb"([^\n]*?)" + re.escape(HEADER) + rb"((?:\1 [^\n]*\n)+)")
 
 
 class Body(NamedTuple):
@@ -29,9 +29,9 @@ class TracebackBodies:
     @classmethod
     def take(cls, data: bytes, header_start: int, start: int) -> tuple[tuple[Frame, ...], int, int] | None:
         """The frames, the number of lines and the end of the body under the line data[header_start:start]."""
-        if not data.endswith(_HEADER, header_start, start) or start - header_start > _LONGEST_PREFIX + len(_HEADER):
+        if not data.endswith(HEADER, header_start, start) or start - header_start > _LONGEST_PREFIX + len(HEADER):
             return None
-        prefix, body = data[header_start : start - len(_HEADER)], cls._last
+        prefix, body = data[header_start : start - len(HEADER)], cls._last
         text = prefix.join(body.lines)
         if not text or not data.startswith(text, start) or data.startswith(prefix + b" ", start + len(text)):
             if not (match := _BODY.match(data, header_start)):

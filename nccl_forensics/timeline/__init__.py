@@ -14,6 +14,7 @@ from .setting import describe_setting
 from .silence import mark_silent
 from .sites import Site, site_of
 from .states import fatal_signal, signal_name, signal_number
+from .unread import unread_failures
 
 __all__ = [
     "DEFAULT_GROUP", "Attempt", "Call", "Group", "Layout", "Process", "Site", "build_attempts", "fatal_signal",
@@ -48,6 +49,7 @@ def _build(number: int, segments: list[Segment], layout: Layout) -> Attempt:
         attempt.losses.append("torchrun shows only some local ranks' output")
     states.build_groups(folder, members)
     states.settle_states(folder)
+    attempt.unread = unread_failures(attempt.events, has_waits=bool(attempt.groups))
     mark_silent(folder, segments)
     attempt.assumptions += identities.assumptions
     describe_setting(attempt)

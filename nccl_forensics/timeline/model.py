@@ -160,6 +160,8 @@ class Attempt(Struct, eq=False):
     launches: list[tuple[Launches, Process | None]] = []
     hosts_by_address: dict[str, str] = {}
     closed_communicators: Event | None = None
+    unread: list[Echo] = []
+    """Lines that look like a failed collective, and could not be read in full."""
     losses: list[str] = []
     """Ways in which lines are known to be missing."""
     assumptions: list[str] = []

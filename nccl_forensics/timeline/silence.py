@@ -13,7 +13,7 @@ from .states import fatal_signal
 def mark_silent(folder: Folder, segments: list[Segment]) -> None:
     attempt = folder.attempt
     all_seen = sum(process.state != "unseen" for process in attempt.ranks.values()) >= attempt.world_size
-    if attempt.losses or not attempt.groups or all_seen:
+    if attempt.losses or not attempt.groups or all_seen or _may_be_anyones_report(folder):
         return
     waiters = [process for process in attempt.ranks.values() if process.waits]
     reporters: dict[str, list[Process]] = defaultdict(list)
@@ -27,11 +27,19 @@ def mark_silent(folder: Folder, segments: list[Segment]) -> None:
             process.state = "silent"
 
 
+def _may_be_anyones_report(folder: Folder) -> bool:
+    """Whether a line that was not read has lost its rank. One that repeats another's report has none to lose."""
+    nameless = (echo for echo in folder.attempt.unread if folder.identities.of_speaker(echo) is None)
+    return any(echo.speaker.group_id is None for echo in nameless)
+
+
 def _must_have_spoken(process: Process, dump_was_asked: bool) -> bool:
     """An abort is how a waiter ends, and a live rank answers the dump signal wherever it stands."""
     signal = fatal_signal(process.exit)
     lived = process.stopped is not None or signal == 15
-    return signal == 6 or (dump_was_asked and lived and type(process.alive) is not DumpSignal)
+    if signal == 6 or process.echo("unread"):
+        return True
+    return dump_was_asked and lived and type(process.alive) is not DumpSignal
 
 
 def _kind(file: str) -> str:

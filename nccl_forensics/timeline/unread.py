@@ -1,0 +1,18 @@
+"""Lines that look like a timeout or a failed collective, and could not be read in full."""
+
+import re
+
+from ..events import Echo, EventList
+
+_NUMBERS = re.compile(r"[=\[ k]\d")
+
+
+def unread_failures(events: EventList, has_waits: bool) -> list[Echo]:
+    """Beside timeouts that were read, words with no number above or below the log are a post's title or prose."""
+    unread = [echo for echo in events.only(Echo) if echo.kind == "unread"]
+    if not unread or not has_waits:
+        return unread
+    marks = set(map(id, unread))
+    read = [index for index, event in enumerate(events) if event.is_failure and id(event) not in marks]
+    within = set(map(id, events[min(read, default=0) : max(read, default=0)]))
+    return [echo for echo in unread if id(echo) in within or _NUMBERS.search(echo.origin.text)]
