@@ -100,7 +100,7 @@ def test_paste_mode_keeps_a_ten_kilobyte_line():
 )
 def test_bad_usage_gets_one_line(arguments, message, command, folder, monkeypatch):
     monkeypatch.chdir(
-        folder({"job.log": lines.timeout(0), "blank.log": "", "wide.log": lines.timeout(0).encode("utf-16")})
+        folder({"job.log": lines.timeout(0), "blank.log": "", "wide.log": lines.timeout(0).encode("utf-16-le")})
     )
     os.mkdir("empty")
     status, output, errors = command(*arguments)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from ..events import Echo, Event, EventList, Fault, Issued, Kill, NcclCall, Notice, Progress, Stack
-from ..reading import Block, Input, InputError, Places, Skipped, Source, open_input, read_blocks
+from ..reading import Block, Input, InputError, Places, Skipped, Source, open_input, read_blocks, reason_for
 from .dense import TAIL
 from .documents import read_document
 from .scanner import Scanner
@@ -71,20 +71,22 @@ def stream_events(item: Input, digests: list[Digest]) -> Iterator[Event]:
 
 
 def _read(item: Input, everything: bool) -> Iterator[tuple[Digest, Iterator[Event]]]:
-    sources = open_input(item)
+    sources, has_read = open_input(item), False
     while True:
         try:
             source = next(sources, None)
         except InputError:
             raise
         except Exception as error:  # each archive and compression library has errors of its own
-            source = Skipped(item.name, _reason(error))
+            reason = reason_for(error)
+            yield Digest(item.name, cut_short=reason) if has_read else Digest(item.name, skipped=reason), iter(())
+            return
         if source is None:
             return
         if isinstance(source, Skipped):
             yield Digest(source.file, skipped=source.reason), iter(())
         else:
-            digest = Digest(source.name, modified=source.modified)
+            digest, has_read = Digest(source.name, modified=source.modified), True
             yield digest, _events(source, digest, everything)
 
 
@@ -101,15 +103,13 @@ def _events(source: Source, digest: Digest, everything: bool) -> Iterator[Event]
         try:
             yield from read_document(source.name, first, everything)
         except Exception as error:  # a damaged document can be wrong in any field
-            digest.skipped = f"not a readable dump: {_reason(error)}"
+            digest.skipped = f"not a readable dump: {reason_for(error)}"
     else:
         for events in scanner.scan(itertools.chain([first], blocks)):
             yield from (_placed(event, places) for event in events) if places.moved else events
         digest.not_understood = scanner.not_understood
         digest.not_understood_lines = [places.find(n) or (source.name, n) for n in scanner.not_understood_lines]
         digest.code = [((places.find(n) or (source.name, n))[1], text) for n, text in scanner.look_back.code]
-        digest.has_gaps, digest.omitted = scanner.has_gaps, scanner.repeats.count + scanner.noise.count
-        digest.unparsed = scanner.budget.refused
 
 
 def _placed(event: Event, places: Places) -> Event:
@@ -126,11 +126,7 @@ def _guarded(source: Source, digest: Digest, places: Places) -> Iterator[Block]:
     except InputError:
         raise
     except Exception as error:  # as above; what was read until then still counts
-        digest.cut_short = _reason(error)
-
-
-def _reason(error: Exception) -> str:
-    return (getattr(error, "strerror", None) or str(error) or type(error).__name__)[:120]
+        digest.cut_short = reason_for(error)
 
 
 class _Keeper:

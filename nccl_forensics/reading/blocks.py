@@ -1,22 +1,21 @@
-"""Cutting a source into blocks of whole lines."""
+"""Cutting a source into blocks of whole lines, as they were printed."""
 
+import io
 import itertools
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from . import envelopes, limits, pastes
+from . import exports, limits, pastes
+from .kinds import kind_of
 from .limits import InputError
-from .sources import Source
+from .lines import Lines, numbered, whole_lines
+from .model import Skipped, Source, reason_for
+from .streams import Salvage, as_utf8
 
 BLOCK_BYTES = 2**18
 """Each block is searched several times, and this much stays in a core's cache."""
 _HEAD_BYTES = 2**20
-_OVERLAP_BYTES = 4096
 _SMALL_READ_BYTES = 120_000
-_COLOUR = re.compile(rb"\x1b\[[0-9;?]{0,32}[A-Za-z]")
-_NUL_RUN = re.compile(rb"\0{32,}")
-_CONTROLS = bytes(set(range(32)) - set(b"\a\b\t\n\f\r\x1b"))
 
 
 class Block(NamedTuple):
@@ -29,89 +28,99 @@ class Block(NamedTuple):
     """The file, and the number there of each line of `data`, where lines were joined, split or reordered."""
     kind: str = "text"
     newlines: int | None = None
-    """If they had to be counted anyway."""
+    """If they are known."""
 
 
 def read_blocks(source: Source, block_bytes: int = BLOCK_BYTES) -> Iterator[Block]:
-    head = _read_head(source)
-    if kind := _document_kind(head):
-        rest = source.stream.read(limits.MAX_DOCUMENT_BYTES) if len(head) == _HEAD_BYTES else b""
-        if len(head) + len(rest) > limits.MAX_DOCUMENT_BYTES:
-            raise ValueError(f"larger than {limits.MAX_DOCUMENT_BYTES >> 20} MB, which is the limit for a dump")
-        yield Block(head + rest, kind=kind)
-        return
-    if _is_binary(head):
-        yield Block(b"", kind="binary")
-        return
-    if unpack := envelopes.unpacker_for(head):
-        first_line = 1
-        for lines in filter(None, unpack(_numbered(_whole_lines(head, source, block_bytes)))):
-            numbers = [number for number, _ in lines]
-            data = _without_colour(b"".join(line + b"\n" for _, line in lines))
-            yield Block(data, first_line, (source.name, numbers), newlines=len(numbers))
-            first_line += len(numbers)
-    elif len(head) < _HEAD_BYTES and block_bytes == BLOCK_BYTES:
-        # It may be a paste, which is tidied as a whole.
-        data, line_numbers = pastes.tidy(_without_colour(head))
-        yield Block(data, 1, (source.name, line_numbers) if line_numbers else None)
-    else:
-        first_line = 1
-        for chunk in _whole_lines(head, source, block_bytes):
-            newlines = count_newlines(chunk)
-            yield Block(_without_colour(chunk), first_line, newlines=newlines)
-            first_line += newlines
-
-
-def _numbered(chunks: Iterator[bytes]) -> Iterator[envelopes.Lines]:
+    """Damage is raised last, after all that could be read."""
+    damage: list[Skipped] = []
+    blocks = (_rotated_blocks if source.older else _file_blocks)(source, block_bytes, damage)
     first_line = 1
-    for chunk in chunks:
-        yield list(enumerate(chunk.removesuffix(b"\n").split(b"\n"), first_line))
-        first_line += count_newlines(chunk)
+    for data, _, stored_at, kind, newlines in blocks:
+        if stored_at and stored_at == (source.name, range(first_line, first_line + len(stored_at[1]))):
+            stored_at = None
+        yield Block(data, first_line, stored_at, kind, newlines)
+        first_line += newlines or 0
+    if damage:
+        raise OSError("; ".join(why if file == source.name else f"{_base_name(file)}: {why}" for file, why in damage))
 
 
-def _read_head(source: Source) -> bytes:
+def _base_name(file: str) -> str:
+    return file.rpartition("/")[2]
+
+
+def _rotated_blocks(source: Source, block_bytes: int, damage: list[Skipped]) -> Iterator[Block]:
+    """Rotation by size can fall inside a line, so the end of each file waits for the start of the next."""
+    held: Block | None = None
+    for part in itertools.chain(source.older, [source]):
+        if isinstance(part, Skipped):
+            damage.append(part)
+            continue
+        goes_on = not damage
+        for block in _file_blocks(part, block_bytes, damage):
+            if block.kind != "text":
+                damage.append(Skipped(part.name, "not text"))
+            elif held and held.stored_at and block.stored_at and held.stored_at[0] != part.name:
+                whole, end, unfinished = held.data.rpartition(b"\n")
+                if not goes_on and unfinished:
+                    yield held._replace(data=held.data + b"\n", newlines=len(held.stored_at[1]))
+                elif end:
+                    yield held._replace(data=whole + end)
+                held = block._replace(data=unfinished + block.data) if goes_on else block
+            else:
+                yield from [held] if held else []
+                held = block
+    yield from [held] if held else []
+
+
+def _file_blocks(source: Source, block_bytes: int, damage: list[Skipped]) -> Iterator[Block]:
+    """Their `first_line` is not set."""
+    stream = Salvage(source.stream)
+    stored = _read_head(stream)
+    is_whole = len(stored) < _HEAD_BYTES
+    head, rest = as_utf8(stored, iter(()) if is_whole else _read_rest(stream, source, block_bytes))
+    if (kind := kind_of(head)) == "binary":
+        yield Block(b"", kind=kind)
+    elif kind != "text":
+        yield Block(_document(head, rest), kind=kind)
+    elif head:
+        for lines in _printed(source.name, head, rest, block_bytes, is_whole and block_bytes == BLOCK_BYTES):
+            yield Block(lines.data, stored_at=(source.name, lines.numbers), newlines=lines.newlines)
+    if stream.damage:
+        damage.append(Skipped(source.name, reason_for(stream.damage)))
+
+
+def _read_head(stream: Salvage) -> bytes:
     # From 128 KB up malloc maps fresh pages for a buffer, which doubles the cost of reading thousands of small files.
-    head = source.stream.read(_SMALL_READ_BYTES)
-    return head + source.stream.read(_HEAD_BYTES - len(head)) if len(head) == _SMALL_READ_BYTES else head
+    head = stream.read(_SMALL_READ_BYTES)
+    return head + stream.read(_HEAD_BYTES - len(head)) if len(head) == _SMALL_READ_BYTES else head
 
 
-def _whole_lines(head: bytes, source: Source, block_bytes: int) -> Iterator[bytes]:
-    total, rest = 0, b""
-    first_reads = (head[start : start + block_bytes] for start in range(0, len(head), block_bytes))
-    for more in itertools.chain(first_reads, iter(lambda: source.stream.read(block_bytes), b"")):
-        total += len(more)
-        if total > max(source.max_bytes, len(head)):
+def _read_rest(stream: Salvage, source: Source, block_bytes: int) -> Iterator[bytes]:
+    total = _HEAD_BYTES
+    while more := stream.read(block_bytes):
+        if (total := total + len(more)) > source.max_bytes:
             raise InputError(f"{source.name}: expands past {source.max_bytes / 2**30:.0f} GB, which is its limit")
-        if end := more.rfind(b"\n") + 1:
-            yield rest + memoryview(more)[:end]
-            rest = more[end:]
-        elif len(rest := rest + more) >= limits.LONGEST_LINE:
-            # One endless line. A record that this cut tears is whole in the overlap.
-            yield rest
-            rest = rest[-_OVERLAP_BYTES:]
-    if rest:
-        yield rest
+        yield more
 
 
-def count_newlines(data: bytes) -> int:
-    """`replace` leaps from one newline to the next, and so is twice as fast as `count`, which visits each byte."""
-    return len(data) - len(data.replace(b"\n", b""))
+def _document(head: bytes, rest: Iterator[bytes]) -> bytes:
+    data = io.BytesIO()
+    for more in itertools.chain([head], rest):
+        data.write(more)
+        if data.tell() > limits.MAX_DOCUMENT_BYTES:
+            raise ValueError(f"larger than {limits.MAX_DOCUMENT_BYTES >> 20} MB, which is the limit for a dump")
+    return data.getvalue()
 
 
-def _without_colour(data: bytes) -> bytes:
-    return _COLOUR.sub(b"", data) if b"\x1b" in data else data
-
-
-def _document_kind(head: bytes) -> str | None:
-    if head[:1] == b"\x80" and (head[2:3] in (b"}", b"]") or head[11:12] in (b"}", b"]")):
-        return "pickle"
-    keys = (b'"pg_config"', b'"profiling_name"', b'"owns_gil"', b'"missing_ranks_count"', b'"nccl_forensics_snapshot"')
-    if re.match(rb'\s*[{\[][\s{\[]*"', head) and any(key in head for key in keys):
-        return "json"
-    return None
-
-
-def _is_binary(head: bytes) -> bool:
-    # Processes that share an NCCL debug file leave runs of NUL in what is otherwise text.
-    sample = _NUL_RUN.sub(b"", head[:8192]) if head.find(b"\0", 0, 8192) >= 0 else head[:8192]
-    return len(sample) - len(sample.translate(None, _CONTROLS)) > max(4, len(sample) // 20)
+def _printed(name: str, head: bytes, rest: Iterator[bytes], block_bytes: int, is_small: bool) -> Iterator[Lines]:
+    """The lines that the job printed, out of whatever form the file has."""
+    if is_small and b"\n" not in head:
+        head = head.replace(b"\r", b"\n")
+    first_reads = (head[start : start + block_bytes] for start in range(0, len(head), block_bytes))
+    chunks: Iterable[bytes] = [head] if is_small else itertools.chain(first_reads, rest)
+    if export := exports.recognise(name, head):
+        lines = export.unpack(chunks)
+    else:
+        lines = numbered([head] if is_small else whole_lines(chunks))
+    return pastes.tidy(lines, is_small)

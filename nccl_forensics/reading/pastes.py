@@ -1,7 +1,11 @@
-"""Undoing what terminals, forums and editors do to a pasted log."""
+"""Undoing what terminals, forums, editors and `grep` add to a log's lines."""
 
 import itertools
 import re
+from collections.abc import Iterable, Iterator
+
+from .lines import Lines
+from .wrapping import unwrapped
 
 _PUNCTUATION = {
     "\u2018": "'", "\u2019": "'", "\u201c": '"', "\u201d": '"', "\u00a0": " ", "\ufeff": "", "\u200b": "",
@@ -9,62 +13,67 @@ _PUNCTUATION = {
 }  # fmt: skip
 _ESCAPES = {b"#015": b"\r", b"#011": b"\t", b"&quot;": b'"', b"&lt;": b"<", b"&gt;": b">", b"&#39;": b"'"}
 _REPLACEMENTS = {old.encode(): new.encode() for old, new in _PUNCTUATION.items()} | _ESCAPES
+_COLOUR = re.compile(rb"\x1b\[[0-9;?]{0,32}[A-Za-z]")
 _SPELT_OUT_COLOUR = re.compile(rb"(?:ESC|#033|\^\[|\\x1b|\\u001b|\\033)?\[[0-9;]{1,16}m")
 _QUOTE_MARKS = re.compile(rb"^(?:> ?)+", re.MULTILINE)
-_LINE_START = re.compile(
-    r"\[(?:rank\d|default\d|[IWEF][\d ])|[IWEF]\d{4} |\s\s|File \"|frame #|Traceback |\d{4}-\d\d-"
-    r"|(?:DEBUG|INFO|WARNING|ERROR|CRITICAL):\w"
-)
-_WIDEST_TERMINAL = 320
+_MARKDOWN_ESCAPE = re.compile(rb"\\([!-/:-@\[-`{-~])")
+# From grep -n, whose context has a dash; from cat -n and nl; and from less -N, editors and bat.
+_LINE_NUMBER = re.compile(rb"^(?:(\d{1,12})[:-]| {0,12}(\d{1,9})(?:\t|(?: {1,3}(?:\||\xe2\x94\x82))?(?: |$)))", re.M)
+_TASK_LABEL = re.compile(rb"\d+: (?! *\d+:(?: |$))")
 _LARGEST_PASTE = 2**16
 """Larger than forums and issue trackers accept."""
+_SAMPLE_BYTES = 2**14
 
 
-def tidy(data: bytes) -> tuple[bytes, list[int] | None]:
-    """The clean text and, if wrapped lines were joined, the number that each line had."""
+def tidy(blocks: Iterable[Lines], is_small: bool) -> Iterator[Lines]:
+    """Of a large log only the start is searched for most of this, which would otherwise cost more than reading it."""
+    return unwrapped(_cleaned(blocks, is_small))
+
+
+def _cleaned(blocks: Iterable[Lines], is_small: bool) -> Iterator[Lines]:
+    replacements, is_quoted, is_numbered = None, False, None
+    for data, numbers in blocks:
+        ends_line = data.endswith(b"\n")
+        data = _COLOUR.sub(b"", data) if b"\x1b" in data else data
+        data = _without_markdown_escapes(data)
+        if is_small or replacements is None:
+            replacements = _replacements(data, is_small)
+            is_quoted = data.startswith(b">") or data.find(b"\n>", 0, 4096) >= 0
+        for old, new in replacements.items():
+            data = data.replace(old, new)
+        if is_small and len(data) <= _LARGEST_PASTE and b"[0m" in data:
+            data = _SPELT_OUT_COLOUR.sub(b"", data)
+        if is_small and b"\r" in data:
+            data = data.replace(b"\r\n", b"\n")
+        if is_quoted:
+            data = _QUOTE_MARKS.sub(b"", data)
+        if is_numbered := _has_line_numbers(data) if is_numbered is None else is_numbered:
+            data = _LINE_NUMBER.sub(b"", data)
+        # A last line without its end may have held nothing else.
+        yield Lines(data, numbers[:-1] if not ends_line and data[-1:] in (b"", b"\n") else numbers)
+
+
+def _replacements(data: bytes, is_small: bool) -> dict[bytes, bytes]:
+    if not is_small:
+        sample = data[:_SAMPLE_BYTES]
+        return {old: new for old, new in _REPLACEMENTS.items() if old in sample}
     # Syslog's "#015" is slow to search for. A long log has it at every line's end, in progress bars, or not at all.
     escaped = data.find(b"#015", 0, None if len(data) <= _LARGEST_PASTE or b"%" in data else 2048) >= 0
-    if escaped or not data.isascii() or b";" in data:
-        for old, new in _REPLACEMENTS.items():
-            data = data.replace(old, new)
-    if len(data) <= _LARGEST_PASTE and b"[0m" in data:
-        data = _SPELT_OUT_COLOUR.sub(b"", data)
-    if b"\r" in data:
-        data = data.replace(b"\r\n", b"\n") if b"\n" in data else data.replace(b"\r", b"\n")
-    if data.startswith(b">") or data.find(b"\n>", 0, 4096) >= 0:
-        data = _QUOTE_MARKS.sub(b"", data)
-    if len(data) > _LARGEST_PASTE:
-        return data, None
-    return _unwrap(data)
+    return _REPLACEMENTS if escaped or not data.isascii() or b";" in data else {}
 
 
-def _unwrap(data: bytes) -> tuple[bytes, list[int] | None]:
-    lines = data.decode(errors="surrogateescape").split("\n")
-    lengths = sorted(map(len, lines), reverse=True)
-    # The third longest, because a title or a sentence around the log may be wider than the wrap.
-    width = lengths[min(2, len(lengths) - 1)]
-    wider_log_line = any(len(line) > width and _LINE_START.match(line) for line in lines)
-    if wider_log_line or not 40 <= width <= _WIDEST_TERMINAL:
-        return data, None
-    # A terminal cuts at the margin even inside a word. A mail client breaks at the last space that fits.
-    mid_word = lengths.count(width) > sum(width - 8 <= length < width - 1 for length in lengths)
-    joined, numbers = [lines[0]], [1]
-    for number, (above, line) in enumerate(itertools.pairwise(lines), 2):
-        if mid_word:
-            wrapped = width - 1 <= len(above) <= width
-            glue = " " * (width - len(above))
-        else:
-            wrapped = len(above) <= width <= len(above) + len(line.split(" ", 1)[0])
-            glue = "" if above.endswith(" ") else " "
-        if wrapped and line and not _starts_a_line(line, joined[-1]):
-            joined[-1] += glue + line
-        else:
-            joined.append(line)
-            numbers.append(number)
-    if len(lines) - len(joined) < max(3, len(lines) // 10):
-        return data, None
-    return "\n".join(joined).encode(errors="surrogateescape"), numbers
+def _without_markdown_escapes(data: bytes) -> bytes:
+    """A Windows path or a pattern has a backslash before some of these characters. Markdown has one before most."""
+    if b"\\" in data and any(2 * data.count(b"\\" + mark) > data.count(mark) > 1 for mark in (b"[", b"_")):
+        return _MARKDOWN_ESCAPE.sub(rb"\1", data)
+    return data
 
 
-def _starts_a_line(line: str, previous: str) -> bool:
-    return bool(_LINE_START.match(line)) or re.sub(r"\d", "0", line[:6]) == re.sub(r"\d", "0", previous[:6])
+def _has_line_numbers(data: bytes) -> bool:
+    """Nearly every line starts with a higher number than the last. srun's labels repeat, and have a space after."""
+    lines = [line for line in data[:_SAMPLE_BYTES].split(b"\n", 60)[:60] if line.strip(b" \t\r-`")]
+    matches = list(filter(None, map(_LINE_NUMBER.match, lines)))
+    if len(matches) < max(2, 0.7 * len(lines)) or all(_TASK_LABEL.match(match.string) for match in matches):
+        return False
+    numbers = [int(match[1] or match[2]) for match in matches]
+    return sum(number <= above for above, number in itertools.pairwise(numbers)) <= len(numbers) // 10
