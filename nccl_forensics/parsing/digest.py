@@ -110,6 +110,8 @@ def _events(source: Source, digest: Digest, everything: bool) -> Iterator[Event]
         digest.not_understood = scanner.not_understood
         digest.not_understood_lines = [places.find(n) or (source.name, n) for n in scanner.not_understood_lines]
         digest.code = [((places.find(n) or (source.name, n))[1], text) for n, text in scanner.look_back.code]
+        digest.has_gaps, digest.omitted = scanner.has_gaps, scanner.repeats.count + scanner.noise.count
+        digest.unparsed = scanner.budget.refused
 
 
 def _placed(event: Event, places: Places) -> Event:
