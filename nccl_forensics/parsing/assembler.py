@@ -6,7 +6,7 @@ import re
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ..events import NOBODY, Desync, Echo, Event, Exit, Fault, Frame, Origin, Piece, Speaker, Stack, StuckWork
+from ..events import NOBODY, Desync, Echo, Event, Exit, Fault, Frame, Launches, Origin, Piece, Speaker, Stack, StuckWork
 from .budget import Budget
 from .lines import Record
 from .openings import broke_off
@@ -44,7 +44,9 @@ class _Open(Struct):
 
     def close(self) -> Stack:
         frames = self.frames[-MAX_FRAMES:] if self.style == "traceback" else self.frames[:MAX_FRAMES][::-1]
-        return Stack(self.origin, self.speaker, self.kind, _shared(tuple(frames)), self.signal, whole=self.whole)
+        return Stack(
+            self.origin, self.speaker, self.kind, _shared(tuple(frames)), self.signal, "", self.whole, self.chained
+        )
 
 
 @functools.lru_cache(4096)
@@ -66,6 +68,8 @@ class Assembler:
         self._pending: dict[tuple[object, ...], tuple[str, int, str | None]] = {}
         """A line that colours the record after it, with its number."""
         self._continued: Event | None = None
+        self._cohort: Launches | None = None
+        """A row of `ncclras` for several ranks, which it lists in the next lines if they are few."""
         self._begun: Event | None = None
         self.is_open = False
 
@@ -94,6 +98,8 @@ class Assembler:
                 self._continued = self._begun = event
             elif type(event) is Echo and event.kind == "gloo_error":
                 self._begun = event
+            elif type(event) is Launches:
+                self._cohort = event if event.comm_rank is None else None
             elif type(event) is Exit:
                 self._expect_quote(event, number)
         if out and type(last := out[-1]) is Stack and last.origin.line == number and broke_off(last):
@@ -158,9 +164,7 @@ class Assembler:
             if kind == "fatal_signal":
                 self._out.append(Stack(piece.origin, piece.speaker, "crash", exception=piece.signal))
         elif kind == "ras_member":
-            if self._follows(stream, "ras_missing", number, 12):
-                fault = Fault(piece.origin, piece.speaker, "unreachable", host=piece.host, pid=piece.pid)
-                self._out.append(fault)
+            self._ras_member(piece, number)
         elif kind == "faulthandler_thread":
             stack = self._begin("sample", "faulthandler", piece, line[:start], number)
             if self._follows(stream, "fatal_signal", number, 400):
@@ -176,6 +180,13 @@ class Assembler:
             stack.speaker, stack.wanted = piece.speaker._replace(pid=piece.pid), False
         else:
             self._summary_field(piece)
+
+    def _ras_member(self, piece: Piece, number: int) -> None:
+        origin, speaker, cohort = piece.origin, piece.speaker, self._cohort
+        if cohort and number - (cohort.origin.line or 0) <= cohort.members:
+            self._out.append(Launches(origin, speaker, cohort.count, 1, piece.rank, piece.pid, piece.host))
+        elif self._follows(speaker.stream, "ras_missing", number, 12):
+            self._out.append(Fault(origin, speaker, "unreachable", host=piece.host, pid=piece.pid))
 
     def _follows(self, stream: tuple[object, ...], kind: str, number: int, within: int) -> bool:
         pending = self._pending.get(stream)
