@@ -91,7 +91,7 @@ def analyze(
     jobs: int | None = 1,
     dask: str | None = None,
 ) -> Report:
-    """Analyse one job's files, folders or archives. Raises InputError if nothing can be read."""
+    """Analyse the newest job in these files, folders or archives. Raises InputError if nothing can be read."""
     inputs, skipped = find_inputs(path_list(paths))
     return Report(
         diagnose_inputs(
@@ -117,7 +117,7 @@ def analyze_text(
 
 
 def triage(paths: Paths, *, jobs: int | None = 1, dask: str | None = None) -> "pd.DataFrame":
-    """One row for each path, which is one job's folder, log or archive. `attrs` holds the failures and hosts tables."""
+    """One row for each job in these folders, logs or archives. `attrs` holds the failures and hosts tables."""
     from .fleet import triage_jobs
     from .reports import frames
 

@@ -12,18 +12,18 @@ from .workers import Workers
 
 def triage_jobs(paths: list[str], workers: Workers, on_done: Callable[[], None] | None = None) -> Fleet:
     jobs = []
-    for job in workers.map(_triage_job, [(path, os.getcwd()) for path in paths]):
-        jobs.append(job)
+    for found in workers.map(_triage_path, [(path, os.getcwd()) for path in paths]):
+        jobs += found
         if on_done:
             on_done()
     return Fleet(jobs)
 
 
-def _triage_job(place: tuple[str, str]) -> Job:
+def _triage_path(place: tuple[str, str]) -> list[Job]:
     path, base = place
     try:
         return describe(path, diagnose_inputs(*find_inputs([path], base), Layout()))
     except InputError as error:
-        return unreadable(path, str(error))
+        return [unreadable(path, str(error))]
     except Exception as error:  # one job must never stop the rest
-        return unreadable(path, f"the analysis failed with {type(error).__name__}: {error}")
+        return [unreadable(path, f"the analysis failed with {type(error).__name__}: {error}")]

@@ -143,3 +143,7 @@ def test_noise_up_to_the_hang_leaves_it_parses(monkeypatch):
     report = analyze_text(noise + hang + FOUR_ENDED).to_dict()
     assert report["verdict"]["culprit_ranks"] == [2]
     assert "too many different lines" in report["coverage"]["cut_short"][0]["reason"]
+
+
+def test_a_corrupt_duration_dates_nothing():
+    assert analyze_text(lines.timeout(0, ms=2**64)).to_dict()["stall_began"] is None

@@ -70,7 +70,7 @@ def analyze(
     ] = None,
     world_size: Annotated[int | None, typer.Option(metavar="N", help="The number of ranks, if not logged.")] = None,
     ranks_per_node: Annotated[int | None, typer.Option(metavar="N", help="The number of ranks on each node.")] = None,
-    attempt: Annotated[int | None, typer.Option(metavar="N", help="Report this restart, counted from 0.")] = None,
+    attempt: Annotated[int | None, typer.Option(metavar="N", help="Report this run or restart, from 0.")] = None,
     jobs: Jobs = None,
     dask: Dask = None,
 ) -> None:
@@ -98,7 +98,7 @@ def events(
 
 @app.command()
 def triage(
-    paths: Annotated[list[str], typer.Argument(metavar="JOB...", help="Each is one job's folder, log or archive.")],
+    paths: Annotated[list[str], typer.Argument(metavar="JOB...", help="A folder, log or archive of one job or many.")],
     format: Annotated[TriageFormat, typer.Option(help="The form of the table.")] = TriageFormat.text,
     jobs: Jobs = None,
     dask: Dask = None,

@@ -44,7 +44,7 @@ class Advice:
 
 def advise(attempt: Attempt, finding: Finding, stall: Stall | None) -> list[Advice]:
     """The most important comes last."""
-    if finding.cause == "no_failure":
+    if finding.cause == "no_failure" or finding.kind in ("several_jobs", "mixed_jobs", "unread"):
         return [Advice(fix_for(attempt, finding))]
     advice = []
     timeout_s = _timeout_seconds(stall)

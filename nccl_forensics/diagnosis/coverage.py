@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from ..events import Dump, Progress
 from ..parsing import Digest
 from ..reading import Skipped
-from ..timeline import Attempt
+from ..timeline import Attempt, Ranks
 from .wording import ranks_in_words
 
 _LISTED = 3
@@ -57,8 +57,9 @@ def is_recognised(digests: list[Digest]) -> bool:
 def coverage_notes(coverage: Coverage, attempt: Attempt, stalled: bool) -> list[str]:
     notes = [*attempt.losses, *attempt.assumptions]
     if stalled and attempt.groups:
-        unseen = [r for r in range(attempt.world_size) if r not in attempt.ranks or attempt.ranks[r].state == "unseen"]
-        unseen = sorted(set(unseen).difference(*(ranks for _, ranks in attempt.absentees)))
+        seen_ranks = (rank for rank, process in attempt.ranks.items() if process.state != "unseen")
+        named = (rank for _, ranks in attempt.absentees for rank in ranks)
+        unseen = Ranks.of(range(attempt.world_size)).without([*seen_ranks, *named])
         if unseen and not attempt.unnamed:
             notes.append(f"no report from {ranks_in_words(unseen)} was seen; that output may not have been supplied")
         if not attempt.world_size_known and not attempt.exits:

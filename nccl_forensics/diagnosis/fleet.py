@@ -4,12 +4,22 @@ import os
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
-from ..events import Stack
 from ..events.text import shareable
+from ..timeline import Attempt
+from .jobs import JobSummary
 from .verdict import Diagnosis, Verdict
 from .wording import sentence
 
 _NOT_OF_THE_CODE = {"gpu_hardware", "network_fault", "node_failure", "process_crash", "undetermined"}
+
+
+@dataclass(frozen=True)
+class Part:
+    """Which job this is, where one path holds several."""
+
+    name: str
+    attempt: int
+    files: list[str]
 
 
 @dataclass(frozen=True)
@@ -23,6 +33,11 @@ class Job:
     where: str | None = None
     """What makes two failures of one cause the same: the exception and the line."""
     error: str | None = None
+    part: Part | None = None
+
+    @property
+    def name(self) -> str:
+        return self.part.name if self.part else self.job
 
 
 @dataclass(frozen=True)
@@ -40,20 +55,25 @@ class Host:
     took_part: int
 
 
-def describe(path: str, diagnosis: Diagnosis) -> Job:
-    verdict, attempt = diagnosis.verdict, diagnosis.attempt
-    excluded = {host for each in diagnosis.attempts for host in each.exclude_hosts}
-    blamed = {host for each in diagnosis.attempts if _may_be_the_hosts_fault(each) for host in each.culprit_hosts}
-    hosts = {shareable(process.host) for process in attempt.processes if process.host} | blamed | excluded
-    where = []
-    if verdict.cause.endswith("_exception"):
-        errors: list[Stack] = [p.error for p in attempt.processes if p.error and p.error.exception]
-        where += [shareable(errors[0].exception or "")] if errors else []
-    if verdict.location:
-        where.append(f"{os.path.basename(verdict.location.file)}:{verdict.location.line}")
-    return Job(
-        path, verdict, frozenset(hosts), frozenset(blamed | excluded), frozenset(excluded), " at ".join(where) or None
-    )
+def describe(path: str, diagnosis: Diagnosis) -> list[Job]:
+    return [_describe(path, diagnosis, job) for job in diagnosis.jobs]
+
+
+def _describe(path: str, diagnosis: Diagnosis, job: JobSummary) -> Job:
+    attempt, verdicts = job.reported, [diagnosis.attempts[number] for number in job.attempts]
+    verdict = diagnosis.attempts[attempt.number]
+    excluded = frozenset(host for each in verdicts for host in each.exclude_hosts)
+    blamed = excluded.union(*(each.culprit_hosts for each in filter(_may_be_the_hosts_fault, verdicts)))
+    hosts = blamed.union(shareable(process.host) for process in attempt.processes if process.host)
+    part = Part(job.name, attempt.number, job.files) if len(diagnosis.jobs) > 1 else None
+    return Job(path, verdict, hosts, blamed, excluded, _where(attempt, verdict), part=part)
+
+
+def _where(attempt: Attempt, verdict: Verdict) -> str | None:
+    raised = (process.error.exception for process in attempt.processes if process.error)
+    exception = next(filter(None, raised), None) if verdict.cause.endswith("_exception") else None
+    line = f"{os.path.basename(verdict.location.file)}:{verdict.location.line}" if verdict.location else None
+    return shareable(" at ".join(filter(None, (exception, line)))) or None
 
 
 def _may_be_the_hosts_fault(verdict: Verdict) -> bool:
@@ -79,7 +99,7 @@ class Fleet:
         alike: dict[tuple[str, str | None], list[str]] = defaultdict(list)
         for job in self.jobs:
             if job.verdict.outcome == "failed":
-                alike[job.verdict.cause, job.where].append(job.job)
+                alike[job.verdict.cause, job.where].append(job.name)
         return sorted((Failure(*key, jobs) for key, jobs in alike.items()), key=lambda failure: -len(failure.jobs))
 
     def hosts(self) -> list[Host]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ..events import Frame
 from ..events.text import shareable
-from ..timeline import DEFAULT_GROUP, Attempt, Group, Process, fatal_signal, site_of
+from ..timeline import DEFAULT_GROUP, Attempt, Group, Process, Ranks, fatal_signal, site_of
 from .findings import Evidence, Finding, cite
 from .stall import Stall, cite_call
 from .waits import group_in_words
@@ -20,7 +20,7 @@ _MAX_STACKS = 4
 class Cohort:
     """Ranks in one state. `unnamed` counts processes whose rank the logs do not give."""
 
-    ranks: list[int]
+    ranks: Ranks
     unnamed: int
     state: str
     role: str | None
@@ -78,30 +78,56 @@ def group_pictures(attempt: Attempt, finding: Finding, stall: Stall | None) -> l
 def _picture(
     attempt: Attempt, group: Group | None, roles: dict[int | None, str], stall: Stall | None = None
 ) -> GroupPicture:
-    if group is None or group.members is not None:
-        ranks = (group.members if group else None) or range(attempt.world_size)
-        processes = [attempt.ranks.get(rank) or Process(rank) for rank in ranks]
-        processes += [process for process in group.waiters if process.rank is None] if group else []
-    else:
-        awaited = [p for link in stall.chain if link.group is group for p in link.awaited] if stall else []
-        processes = [*group.waiters, *awaited]
     name = group.name if group else DEFAULT_GROUP
-    members: dict[tuple[object, ...], list[Process]] = defaultdict(list)
+    processes, unseen = _members(attempt, group, roles, stall)
+    alike: dict[tuple[object, ...], list[Process]] = defaultdict(list)
     for process in processes:
-        wait, counters = process.wait_in(name), process.counters.get(name)
-        where = (wait.seq_num, wait.op, wait.numel, None if wait.seq_num else wait.site.key) if wait else None
-        members[roles.get(process.rank), process.state, where, counters and counters.completed].append(process)
-    cohorts = [_cohort(each, name, roles.get(each[0].rank)) for each in members.values()]
-    cohorts.sort(
-        key=lambda c: (c.role != "culprit", c.role != "suspect", c.seq_num is None, -len(c.ranks), c.ranks[:1])
-    )
+        alike[roles.get(process.rank), _standing(process, name)].append(process)
+    cohorts = [_cohort(each, name, roles.get(each[0].rank)) for each in alike.values()]
+    cohorts = _with_unseen(cohorts, unseen)
+    cohorts.sort(key=_prominence)
     more = sum(len(cohort.ranks) + cohort.unnamed for cohort in cohorts[MAX_ROWS:])
     title = shareable(group_in_words(group)) if group else "all ranks"
     return GroupPicture(group.name if group else None, title, cohorts[:MAX_ROWS], more)
 
 
+def _members(
+    attempt: Attempt, group: Group | None, roles: dict[int | None, str], stall: Stall | None
+) -> tuple[list[Process], Ranks]:
+    """Those of which something is known, and the rest."""
+    if group and group.members is None:
+        chain = stall.chain if stall else []
+        return [*group.waiters, *(p for link in chain if link.group is group for p in link.awaited)], Ranks()
+    group = group or Group(DEFAULT_GROUP, members=range(attempt.world_size))
+    known = {process.rank: process for process in attempt.members_seen(group)}
+    members = group.members or ()
+    known |= {rank: Process(rank) for rank in roles.keys() - known.keys() if rank in members}
+    nameless = [process for process in group.waiters if process.rank is None]
+    return [*known.values(), *nameless], Ranks.of(members).without(rank or 0 for rank in known)
+
+
+def _with_unseen(cohorts: list[Cohort], unseen: Ranks) -> list[Cohort]:
+    """Ranks that the logs merely mention share a row with those that they do not."""
+    if not unseen:
+        return cohorts
+    mentioned = [each for each in cohorts if (each.state, each.role, each.completed) == ("unseen", None, None)]
+    ranks = unseen.plus(rank for each in mentioned for rank in each.ranks)
+    return [each for each in cohorts if each not in mentioned] + [Cohort(ranks, 0, "unseen", None)]
+
+
+def _standing(process: Process, group: str) -> tuple[object, ...]:
+    wait, counters = process.wait_in(group), process.counters.get(group)
+    where = (wait.seq_num, wait.op, wait.numel, None if wait.seq_num else wait.site.key) if wait else None
+    return process.state, where, counters and counters.completed
+
+
+def _prominence(cohort: Cohort) -> tuple[object, ...]:
+    role = cohort.role != "culprit", cohort.role != "suspect"
+    return role, cohort.seq_num is None, -len(cohort.ranks), cohort.ranks.runs[:1]
+
+
 def _cohort(processes: list[Process], group: str, role: str | None) -> Cohort:
-    ranks = sorted(process.rank for process in processes if process.rank is not None)
+    ranks = Ranks.of(process.rank for process in processes if process.rank is not None)
     first = processes[0]
     waits = [call for process in processes[:16] if (call := process.wait_in(group))]
     wait = max(waits, key=lambda call: bool(call.frames), default=None)

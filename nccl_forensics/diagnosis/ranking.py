@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from ..events import Event
 from ..timeline import Attempt
 from . import endings
 from .causes import STALL_CAUSES
@@ -26,6 +27,8 @@ class Ranking:
     stall: Stall | None
     """The stall that the first finding explains, if it explains one."""
     notes: list[str] = field(default_factory=list)
+    is_of_one_run: bool = True
+    """False where the verdict is only that the logs mix several."""
 
     @property
     def confidence(self) -> str:
@@ -44,7 +47,16 @@ def _unread_failure(attempt: Attempt) -> Finding | None:
     return Finding("undetermined", LOW, summary, evidence, action="collect_more", kind="unread")
 
 
+def _mixture(attempt: Attempt, rank: int, one: Event, other: Event) -> Ranking:
+    summary = f"these logs mix two jobs or runs, because two processes print as rank {rank}, so no rank can be judged"
+    evidence = [cite(one, f"one process is rank {rank}"), cite(other, "and so is another")]
+    finding = Finding("undetermined", LOW, summary, evidence, action="collect_more", kind="mixed_jobs")
+    return Ranking(attempt, [finding], None, is_of_one_run=False)
+
+
 def rank_findings(attempt: Attempt, program: "Program | None" = None) -> Ranking:
+    if attempt.twins:
+        return _mixture(attempt, *attempt.twins)
     stall = find_stall(attempt)
     failures = own_failures(attempt)
     explanations = [finding for judge in STALL_CAUSES if stall and (finding := judge(attempt, stall))]

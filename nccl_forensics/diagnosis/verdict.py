@@ -4,15 +4,16 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from ..events import Progress, from_clock
+from ..events import EventList, Progress, from_clock
 from ..events.text import shareable
 from ..parsing import Digest
-from ..reading import InputError, Skipped
+from ..reading import Skipped
 from ..timeline import Attempt, Process
 from .advice import Advice, advise
 from .coverage import Coverage, coverage_notes, is_recognised, measure
 from .explain import meaning
 from .findings import HEDGE, LOW, POSSIBLE, Evidence, Finding, GuiltyCode, Location, cite, precedes
+from .jobs import JobSummary, by_job, choose, summarise
 from .pictures import CohortStack, GroupPicture, cohort_stacks, group_pictures
 from .ranking import Ranking, rank_findings
 from .waits import group_in_words
@@ -89,6 +90,9 @@ class Diagnosis:
     stacks: list[CohortStack]
     before: Before
     attempts: list[Verdict]
+    jobs: list[JobSummary]
+    is_chosen: bool
+    """False if the logs hold several jobs, and do not show which is the newest."""
     notes: list[str]
     advice: list[Advice]
     coverage: Coverage
@@ -104,24 +108,21 @@ def diagnose(
     wanted: int | None = None,
     program: "Program | None" = None,
 ) -> Diagnosis:
-    """Explains the last attempt that failed, unless another is wanted."""
-    if wanted is not None and not 0 <= wanted < len(attempts):
-        raise InputError(f"there is no attempt {wanted}: the logs hold {len(attempts)}, counted from 0")
     recognised = is_recognised(digests)
     rankings = [rank_findings(attempt, program) if recognised else _nothing_recognised(attempt) for attempt in attempts]
-    failed = [ranking for ranking in rankings if ranking.findings[0].outcome == "failed"]
-    ranking = rankings[wanted] if wanted is not None else (failed or rankings)[-1]
+    ranking, jobs = choose(rankings, wanted), by_job(rankings)
     attempt, (finding, *others), stall = ranking.attempt, ranking.findings, ranking.stall
+    shown = attempt if ranking.is_of_one_run else Attempt(attempt.number, attempt.job, EventList())
     verdicts = [_verdict(each) for each in rankings]
     coverage = measure(digests, skipped, attempt)
     notes = [
         *(stall.notes if stall else []),
         *ranking.notes,
         *_on_root_cause(attempt, finding),
-        *_on_repeats(rankings, ranking),
+        *_on_repeats([each for each in rankings if each.attempt.job is attempt.job], ranking),
     ]
     return Diagnosis(
-        verdicts[attempt.number],
+        verdicts[attempt.number] if ranking is rankings[attempt.number] else _verdict(ranking),
         [
             Alternative(other.cause, meaning(other.cause), other.against)
             for other in others
@@ -132,12 +133,14 @@ def diagnose(
             for process in sorted(finding.culprits or finding.suspects, key=lambda process: process.rank or 0)
             if process.rank is not None
         ],
-        sorted({rank for rank, process in attempt.ranks.items() if process.waits} - {*ranks_of(finding.culprits)}),
-        group_pictures(attempt, finding, stall),
+        sorted({rank for rank, process in shown.ranks.items() if process.waits} - {*ranks_of(finding.culprits)}),
+        group_pictures(shown, finding, stall),
         _chain(ranking),
-        cohort_stacks(attempt, finding),
-        _before(attempt) if finding.cause != "no_failure" else Before(),
+        cohort_stacks(shown, finding),
+        _before(shown) if finding.cause != "no_failure" else Before(),
         verdicts,
+        [summarise(job) for job in jobs],
+        ranking is rankings[attempt.number],
         [shareable(note) for note in [*notes, *coverage_notes(coverage, attempt, stalled=stall is not None)]],
         [Advice(shareable(each.text), each.code) for each in advise(attempt, finding, stall)]
         if recognised

@@ -19,14 +19,15 @@ def links_of(attempt: Attempt) -> list[Link]:
     for process in attempt.ranks.values():
         if process.waits and (call := process.wait).group is not None and call.seq_num is not None:
             held[call.group, None if call.is_point_to_point else call.seq_num, call.peer].append(process)
-    comparisons = sum(len(attempt.groups[name].members or ()) for name, seq_num, _ in held if seq_num is not None)
-    if comparisons > _MAX_COMPARISONS + 16 * attempt.world_size:
+    seen = {name: attempt.members_seen(group) for name, group in attempt.groups.items()}
+    comparisons = sum(len(seen[name]) for name, seq_num, _ in held if seq_num is not None)
+    if comparisons > _MAX_COMPARISONS + 16 * len(attempt.ranks):
         return []  # the ranks stand at hundreds of numbers, and there is no cohort to compare with
     links = []
     for (name, seq_num, peer), waiters in held.items():
         group, call = attempt.groups[name], max((p.wait for p in waiters), key=lambda call: bool(call.frames))
-        members = [attempt.ranks.get(rank) for rank in group.members or ()] if seq_num is not None else []
-        awaited = [member for member in members if member and _holds_up(member, call)]
+        members = seen[name] if seq_num is not None else []
+        awaited = [member for member in members if _holds_up(member, call)]
         if peer is not None and group.members and peer < len(group.members):
             awaited = [other] if (other := attempt.ranks.get(group.members[peer])) and other.has_dump else []
         links.append(Link(waiters, group, call, awaited))
@@ -115,9 +116,8 @@ def _ahead_of(attempt: Attempt, link: Link) -> list[Process]:
     if link.call.is_point_to_point:
         return []
     name, seq_num = link.group.name, link.call.seq_num or 0
-    members = link.group.members
     ahead = []
-    for process in filter(None, map(attempt.ranks.get, members)) if members else link.group.waiters:
+    for process in attempt.members_seen(link.group) or link.group.waiters:
         counters, wait = process.counters.get(name), process.wait_in(name)
         if wait and wait.seq_num is not None and not wait.is_point_to_point:
             passed = wait.seq_num > seq_num

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable
 
-from ..timeline import Call, Process
+from ..timeline import Call, Process, Ranks
 
 GRADIENT_ELEMENTS = 256
 _MAX_RUNS = 6
@@ -13,11 +13,8 @@ _OP_WORDS = {
 }  # fmt: skip
 
 
-def runs(numbers: Iterable[int]) -> list[tuple[int, int]]:
-    present = set(numbers)
-    firsts = sorted([number for number in present if number - 1 not in present])
-    lasts = sorted([number for number in present if number + 1 not in present])
-    return list(zip(firsts, lasts, strict=True))
+def runs(numbers: Iterable[int]) -> tuple[tuple[int, int], ...]:
+    return Ranks.of(numbers).runs
 
 
 def rank_list(ranks: Iterable[int], limit: int = _MAX_RUNS) -> str:
@@ -28,7 +25,7 @@ def rank_list(ranks: Iterable[int], limit: int = _MAX_RUNS) -> str:
     return f"{text} and {rest:,} more" if rest else text
 
 
-def ranks_in_words(ranks: list[int]) -> str:
+def ranks_in_words(ranks: list[int] | Ranks) -> str:
     if len(ranks) == 2:
         return f"ranks {min(ranks)} and {max(ranks)}"
     if len(ranks) > 64 or len(runs(ranks)) > 3:

@@ -139,6 +139,7 @@ class Identity(Event, frozen=True):
     address: str | None = None
     world_size: int | None = None
     group_size: int | None = None
+    job_id: int | None = None
     host_ranks: str | None = None
     """DeepSpeed's table, as printed: "'gpu07': [0, 1], 'gpu08': [2, 3]"."""
 

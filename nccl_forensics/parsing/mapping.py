@@ -127,7 +127,7 @@ EVENTS: dict[str, Mapping] = {
     **_kinds(Fault, "node_lost script_ended bad_arguments"),
     **_kinds(Piece, "summary_root_cause summary_host summary_rank summary_exit"),
     **_kinds(Identity, "lightning_member lightning_registered accelerate_started deepspeed_started deepspeed_spawned"),
-    **_kinds(Identity, "deepspeed_mapping megatron_started megatron_rank ray_worker"),
+    **_kinds(Identity, "deepspeed_mapping megatron_started megatron_rank ray_worker slurm_job"),
     **_kinds(Notice, "torchrun_started restart training_ended trainer_started checkpoint lines_folded"),
 }
 

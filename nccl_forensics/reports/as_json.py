@@ -1,6 +1,7 @@
 """The report for programs. docs/report.schema.json is its schema."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any
 
@@ -36,6 +37,7 @@ def as_dict(diagnosis: Diagnosis) -> dict[str, Any]:
         "last_checkpoint": before.last_checkpoint and _evidence(before.last_checkpoint),
         "attempt": diagnosis.attempt.number,
         "attempts": [verdict_dict(verdict) for verdict in diagnosis.attempts],
+        "jobs": [{"files": job.files, "attempts": job.attempts} for job in diagnosis.jobs],
         "corrected_code": diagnosis.code and diagnosis.code.corrected,
         "notes": list(diagnosis.notes),
         "advice": [asdict(each) for each in diagnosis.advice],
@@ -56,7 +58,7 @@ def _evidence(evidence: Evidence) -> dict[str, Any]:
     return {"file": evidence.file, "line": evidence.line, "text": evidence.text, "note": evidence.note}
 
 
-def _ranges(ranks: list[int]) -> list[list[int]]:
+def _ranges(ranks: Iterable[int]) -> list[list[int]]:
     return [list(run) for run in runs(ranks)]
 
 

@@ -115,37 +115,50 @@ class RankMap:
 
 def rank_map(diagnosis: Diagnosis) -> RankMap | None:
     attempt, verdict = diagnosis.attempt, diagnosis.verdict
-    if attempt.world_size < 2 or verdict.outcome != "failed":
+    if attempt.world_size < 2 or verdict.outcome != "failed" or not diagnosis.is_chosen or attempt.twins:
         return None
-    shades, hosts = ["unknown"] * attempt.world_size, defaultdict(list)
-    for rank, process in attempt.ranks.items():
-        if process.state not in ("silent", "unseen"):
-            shades[rank] = "waiting" if process.state == "waiting" else "running"
-        shades[rank] = "bad host" if process.host in verdict.exclude_hosts else shades[rank]
-    for shade, ranks in (("suspect", verdict.suspect_ranks), ("culprit", verdict.culprit_ranks)):
-        for rank in ranks:
-            shades[rank] = shade
-    for rank in range(attempt.world_size):
-        hosts[attempt.ranks[rank].host if rank in attempt.ranks else None].append(rank)
-    used = [shade for shade in reversed(_SHADES) if shade in set(shades)]
-    seen = (
-        f"{diagnosis.coverage.ranks_seen:,} of "
-        f"{'' if attempt.world_size_known else 'at least '}{len(shades):,} ranks seen."
-    )
-    if len(hosts) <= _MOST_HOST_BOXES and len(shades) <= _MOST_BOXED_RANKS:
-        boxes = [
-            HostBox(
-                shareable(host or "host not logged"), host in verdict.exclude_hosts, [(r, shades[r]) for r in ranks]
-            )
-            for host, ranks in hosts.items()
-        ]
+    shades, size = _shades(diagnosis), attempt.world_size
+    present = {*shades.values(), *["unknown"] * (len(shades) < size)}
+    used = [shade for shade in reversed(_SHADES) if shade in present]
+    seen = f"{diagnosis.coverage.ranks_seen:,} of {'' if attempt.world_size_known else 'at least '}{size:,} ranks seen."
+    if size <= _MOST_BOXED_RANKS and len(boxes := _host_boxes(diagnosis, shades)) <= _MOST_HOST_BOXES:
         return RankMap(used, boxes, {}, [], 0, 0, seen)
-    return _grid(shades, used, seen, ", ".join(verdict.culprit_hosts[:4]))
+    return _grid(shades, size, used, seen, ", ".join(verdict.culprit_hosts[:4]))
 
 
-def _grid(shades: list[str], used: list[str], seen: str, culprit_hosts: str) -> RankMap:
-    per_cell = math.ceil(len(shades) / _MAP_SIDE**2)
-    cells = [max(shades[first : first + per_cell], key=_SHADES.index) for first in range(0, len(shades), per_cell)]
+def _shades(diagnosis: Diagnosis) -> dict[int, str]:
+    """Of the ranks that are not unknown."""
+    ranks, verdict = diagnosis.attempt.ranks, diagnosis.verdict
+    heard = {rank: process.state for rank, process in ranks.items() if process.state not in ("silent", "unseen")}
+    return (
+        {rank: "waiting" if state == "waiting" else "running" for rank, state in heard.items()}
+        | {rank: "bad host" for rank, process in ranks.items() if process.host in verdict.exclude_hosts}
+        | dict.fromkeys(verdict.suspect_ranks, "suspect")
+        | dict.fromkeys(verdict.culprit_ranks, "culprit")
+    )
+
+
+def _host_boxes(diagnosis: Diagnosis, shades: dict[int, str]) -> list[HostBox]:
+    attempt, bad_hosts, hosts = diagnosis.attempt, diagnosis.verdict.exclude_hosts, defaultdict(list)
+    for rank in range(attempt.world_size):
+        hosts[attempt.ranks[rank].host if rank in attempt.ranks else None].append((rank, shades.get(rank, "unknown")))
+    return [HostBox(shareable(host or "host not logged"), host in bad_hosts, ranks) for host, ranks in hosts.items()]
+
+
+def _cells(shades: dict[int, str], size: int, per_cell: int) -> list[str]:
+    known = defaultdict(list)
+    for rank, shade in shades.items():
+        known[rank // per_cell].append(shade)
+    cells = []
+    for index, first in enumerate(range(0, size, per_cell)):
+        unknown = ["unknown"] * (len(known[index]) < min(per_cell, size - first))
+        cells.append(max(known[index] + unknown, key=_SHADES.index))
+    return cells
+
+
+def _grid(shades: dict[int, str], size: int, used: list[str], seen: str, culprit_hosts: str) -> RankMap:
+    per_cell = math.ceil(size / _MAP_SIDE**2)
+    cells = _cells(shades, size, per_cell)
     columns = _MAP_SIDE * (2 if len(cells) > 4096 else 1) // (1 if len(cells) > 1024 else 2)
     paths: dict[str, list[str]] = defaultdict(list)
     rings = []

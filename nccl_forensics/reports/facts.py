@@ -1,12 +1,15 @@
 """The short texts that every layout shares."""
 
 import itertools
+from collections import Counter
 
 from ..diagnosis import Cohort, Diagnosis, Evidence, Verdict
+from ..diagnosis.jobs import JobSummary
 from ..diagnosis.verdict import Placement, Wait
 from ..diagnosis.wording import rank_list, ranks_in_words
 from ..events.text import shareable
 
+_RUNS_LISTED = 4
 MARKS = {"#": "done", "X": "stuck", ".": "queued", "-": "never called", "?": "unknown", "~": "calls left out"}
 STATES = {
     "silent": "printed no timeout",
@@ -63,18 +66,42 @@ def cohort_call(cohort: Cohort) -> str:
     return f"{cohort.seq_num} {cohort.op or '?'}" + (f" [{cohort.numel:,}]" if cohort.numel else "")
 
 
+def headline(diagnosis: Diagnosis) -> str:
+    """The verdict's sentence, after the files that it is about if there are several jobs."""
+    summary, jobs = diagnosis.verdict.summary, diagnosis.jobs
+    if len(jobs) < 2 or not diagnosis.is_chosen:
+        return summary
+    job = next(job for job in jobs if diagnosis.attempt.number in job.attempts)
+    is_newest = job is jobs[-1] and not jobs[-2].reported.job.may_be_newest
+    return f"{job.name}, {'the newest' if is_newest else 'one'} of {len(jobs):,} jobs: {summary}"
+
+
 def attempt_lines(diagnosis: Diagnosis) -> list[str]:
-    if len(diagnosis.attempts) < 2:
+    """The latest runs and the one reported, after one line for all the rest."""
+    verdicts, own = diagnosis.attempts, diagnosis.attempt.number
+    if len(verdicts) < 2:
         return []
-    return [
-        f"attempt {number}: {_attempt(verdict)}{' (this report)' * (number == diagnosis.attempt.number)}"
-        for number, verdict in enumerate(diagnosis.attempts)
+    listed = range(len(verdicts))
+    listed = listed if len(listed) <= _RUNS_LISTED + 1 else listed[-_RUNS_LISTED:]
+    names = {number: job for job in diagnosis.jobs for number in job.attempts} if len(diagnosis.jobs) > 1 else {}
+    lines = [
+        f"attempt {number}: {_attempt(verdicts[number], names.get(number))}"
+        + " (this report)" * (number == own and diagnosis.is_chosen)
+        for number in sorted({*listed, own})
     ]
+    return [_earlier_runs(verdicts[: listed.start]), *lines] if listed.start else lines
 
 
-def _attempt(verdict: Verdict) -> str:
+def _earlier_runs(verdicts: list[Verdict]) -> str:
+    commonest = Counter(verdict.cause for verdict in verdicts).most_common(3)
+    others = len(verdicts) - sum(count for _, count in commonest)
+    counts = [f"{count:,} {cause}" for cause, count in commonest] + [f"{others:,} other"] * (others > 0)
+    return f"attempts 0-{len(verdicts) - 1}: {', '.join(counts)}; --attempt N reports one, and triage lists each job"
+
+
+def _attempt(verdict: Verdict, job: JobSummary | None) -> str:
     ranks = [ranks_in_words(verdict.culprit_ranks)] if verdict.culprit_ranks else []
-    where = [f"see {where_is(verdict.evidence[0])}"] if verdict.evidence else []
+    where = [f"see {where_is(verdict.evidence[0])}"] if verdict.evidence else [f"in {job.name}"] if job else []
     return ", ".join([verdict.cause, *ranks, *verdict.culprit_hosts[:3], *where])
 
 

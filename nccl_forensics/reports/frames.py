@@ -48,6 +48,8 @@ def _moment(clock: int, year: int | None) -> datetime | None:
 def triage_frame(fleet: Fleet) -> pd.DataFrame:
     table = as_dict(fleet)
     frame = pd.DataFrame(table["jobs"], columns=COLUMNS)
-    frame = frame.astype(dict.fromkeys(("outcome", "cause", "confidence", "scope", "action"), "category"))
+    frame = frame.astype(
+        dict.fromkeys(("outcome", "cause", "confidence", "scope", "action"), "category") | {"attempt": "Int64"}
+    )
     frame.attrs.update(failures=table["failures"], hosts=table["hosts"])
     return frame

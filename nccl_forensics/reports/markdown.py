@@ -13,7 +13,7 @@ _QUOTE_WIDTH = 160
 def render(diagnosis: Diagnosis) -> str:
     verdict = diagnosis.verdict
     parts = [
-        f"**{_escaped(verdict.summary)}**",
+        f"**{_escaped(facts.headline(diagnosis))}**",
         "\n".join(f"- {label}: {_escaped(text)}" for label, text in facts.headline_facts(diagnosis)),
     ]
     if diagnosis.groups:
@@ -28,7 +28,7 @@ def render(diagnosis: Diagnosis) -> str:
     if code := diagnosis.code:
         marked = [text + "  # <- here" * (number == code.guilty_line) for number, text in facts.dedented(code.lines)]
         parts.append(_fenced(marked, "python"))
-    remarks = [*map(facts.wait_in_words, diagnosis.chain[:4]), *facts.attempt_lines(diagnosis)[-4:], *diagnosis.notes]
+    remarks = [*map(facts.wait_in_words, diagnosis.chain[:4]), *facts.attempt_lines(diagnosis), *diagnosis.notes]
     if diagnosis.alternatives:
         remarks.insert(0, "also possible: " + ", ".join(each.cause for each in diagnosis.alternatives))
     parts.append("\n".join(f"- {_escaped(remark)}" for remark in remarks))

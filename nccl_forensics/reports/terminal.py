@@ -22,7 +22,7 @@ def render(diagnosis: Diagnosis, width: int = WIDTH) -> str:
 def lines(diagnosis: Diagnosis, width: int = WIDTH) -> Iterator[Line]:
     width = max(60, min(width, MAX_WIDTH))
     sections = [
-        _wrapped(diagnosis.verdict.summary, width, style="bold"),
+        _wrapped(facts.headline(diagnosis), width, style="bold"),
         [line for label, text in facts.headline_facts(diagnosis) for line in _wrapped(text, width, f"  {label:<11}")],
         *(picture_lines(picture, width) for picture in diagnosis.groups),
         _titled(

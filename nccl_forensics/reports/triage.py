@@ -17,17 +17,22 @@ from .as_json import SCHEMA_VERSION, verdict_dict
 from .rows import spreadsheet_cell
 from .terminal import Line
 
-COLUMNS = ["job", *(field.name for field in fields(Verdict)), "error"]
+COLUMNS = ["job", *(field.name for field in fields(Verdict)), "error", "attempt", "files"]
 _LISTED = 10
 
 
 def as_dict(fleet: Fleet) -> dict[str, Any]:
     return {
         "schema_version": SCHEMA_VERSION,
-        "jobs": [{"job": job.job, **verdict_dict(job.verdict), "error": job.error} for job in fleet.jobs],
+        "jobs": list(map(_job_dict, fleet.jobs)),
         "failures": [asdict(failure) for failure in fleet.failures()],
         "hosts": [asdict(host) for host in fleet.hosts()],
     }
+
+
+def _job_dict(job: Job) -> dict[str, Any]:
+    part = {"attempt": job.part.attempt, "files": job.part.files} if job.part else {}
+    return {"job": job.job, **verdict_dict(job.verdict), "error": job.error, **part}
 
 
 def as_json(fleet: Fleet) -> str:
@@ -40,7 +45,9 @@ def as_csv(fleet: Fleet) -> str:
     for row in as_dict(fleet)["jobs"]:
         row["location"] = row["location"] and "{file}:{line}".format(**row["location"])
         row["evidence"] = ["{file}:{line}".format(**quote).removesuffix(":None") for quote in row["evidence"]]
-        writer.writerow(spreadsheet_cell(" ".join(map(str, v)) if isinstance(v, list) else v) for v in row.values())
+        writer.writerow(
+            spreadsheet_cell(" ".join(map(str, v)) if isinstance(v, list) else v) for v in map(row.get, COLUMNS)
+        )
     return output.getvalue()
 
 
@@ -79,7 +86,7 @@ def _row(job: Job) -> list[str]:
     ranks = rank_list(verdict.culprit_ranks, limit=2) or ("all" if verdict.scope == "all_ranks" else "-")
     hosts = verdict.culprit_hosts
     named = f"{hosts[0]} +{len(hosts) - 1}" if len(hosts) > 1 else "".join(hosts) or "-"
-    return [shareable(job.job), verdict.cause, verdict.confidence, ranks, named, verdict.action]
+    return [shareable(job.name), verdict.cause, verdict.confidence, ranks, named, verdict.action]
 
 
 def _table(rows: list[list[str]]) -> Iterator[Line]:
@@ -92,5 +99,7 @@ def _next_step(fleet: Fleet, repeaters: list[Host]) -> str:
     if proven := [host.host for host in repeaters if host.with_hardware_evidence > 1]:
         return f"Drain these hosts, or keep jobs off them: sbatch --exclude={shlex.quote(','.join(proven))}"
     if failures := fleet.failures():
-        return f"Start with the commonest failure: nccl-forensics analyze {shlex.quote(shareable(failures[0].jobs[0]))}"
+        job = next(job for job in fleet.jobs if job.name == failures[0].jobs[0])
+        which = f" --attempt {job.part.attempt}" if job.part else ""
+        return f"Start with the commonest failure: nccl-forensics analyze {shlex.quote(shareable(job.job))}{which}"
     return "Check the paths of the unreadable jobs." if any(job.error for job in fleet.jobs) else "Nothing to do."

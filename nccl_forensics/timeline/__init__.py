@@ -5,11 +5,12 @@ import itertools
 from ..events import EventList
 from ..parsing import Digest
 from . import recorders, states
-from .attempts import Segment, split_attempts, stale_dumps
 from .folding import Folder
 from .identity import Identities, Layout, short_host
 from .loose_ranks import forget_implausible_ranks
 from .model import DEFAULT_GROUP, Attempt, Call, Group, Process
+from .ranks import Ranks
+from .runs import Job, Segment, find_twins, split_attempts, split_jobs, stale_dumps
 from .setting import describe_setting
 from .silence import mark_silent
 from .sites import Site, site_of
@@ -17,18 +18,20 @@ from .states import fatal_signal, signal_name, signal_number
 from .unread import unread_failures
 
 __all__ = [
-    "DEFAULT_GROUP", "Attempt", "Call", "Group", "Layout", "Process", "Site", "build_attempts", "fatal_signal",
-    "short_host", "signal_name", "signal_number", "site_of",
+    "DEFAULT_GROUP", "Attempt", "Call", "Group", "Job", "Layout", "Process", "Ranks", "Site", "build_attempts",
+    "fatal_signal", "short_host", "signal_name", "signal_number", "site_of",
 ]  # fmt: skip
 
 
 def build_attempts(digests: list[Digest], layout: Layout) -> list[Attempt]:
-    return [_build(number, segments, layout) for number, segments in enumerate(split_attempts(digests))]
+    """Of all jobs, oldest first."""
+    runs = [(job, segments) for job in split_jobs(digests) for segments in split_attempts(job.files)]
+    return [_build(number, job, segments, layout) for number, (job, segments) in enumerate(runs)]
 
 
-def _build(number: int, segments: list[Segment], layout: Layout) -> Attempt:
+def _build(number: int, job: Job, segments: list[Segment], layout: Layout) -> Attempt:
     forget_implausible_ranks(segments)
-    attempt = Attempt(number, EventList(itertools.chain.from_iterable(segment.events for segment in segments)))
+    attempt = Attempt(number, job, EventList(itertools.chain.from_iterable(segment.events for segment in segments)))
     if stale := stale_dumps(attempt.events):
         attempt.events = EventList(event for event in attempt.events if event.origin.file not in stale)
         attempt.assumptions.append(
@@ -36,6 +39,7 @@ def _build(number: int, segments: list[Segment], layout: Layout) -> Attempt:
         )
     identities = Identities(segments, layout)
     attempt.hosts_by_address = identities.addresses
+    attempt.twins = None if identities.filtered else find_twins(attempt.events)
     folder = Folder(attempt, identities)
     folder.fold()
     states.add_unnumbered_waits(folder)

@@ -5,6 +5,7 @@ import math
 
 from ..events import Dump, Entry, Event, Fingerprint, Issued, Speaker, StuckWork
 from .model import DEFAULT_GROUP, UNKNOWN_GROUP, Call, Process
+from .runs.clocks import YEAR
 
 # When two fingerprints differ in length, the peer's length is printed as if it were an OpType.
 _LENGTH_OF_A_BARRIER = {True: "REDUCE", False: "ALLREDUCE_COALESCED"}
@@ -29,7 +30,7 @@ def from_watchdog(event: StuckWork, group: str | None) -> Call:
     call = Call(event, group, event.seq_num, event.op, event.numel_in, event.numel_out)
     if event.timed_out:  # an NCCL error ends the work at any moment
         call.timeout_ms, waited_ms = event.timeout_ms, event.ran_ms or event.timeout_ms
-        if event.origin.clock is not None and waited_ms:
+        if event.origin.clock is not None and waited_ms and waited_ms < 1000 * YEAR:
             call.began = event.origin.clock - round(waited_ms / 1000)
     return call
 

@@ -24,8 +24,8 @@ from ..events import (
     StuckWork,
 )
 from ..reading import MAX_RANKS, InputError
-from .attempts import Segment
 from .loose_ranks import ranks_in_names
+from .runs import Segment
 
 _LOG_FOLDER = re.compile(r"(.*?)/?attempt_\d+/(\d{1,4})/[^/]+$")
 _SPEAKER, _ROLE, _STREAM = attrgetter("speaker"), attrgetter("role"), itemgetter(STREAM)

@@ -6,7 +6,7 @@ from collections import defaultdict
 from msgspec.structs import replace
 
 from ..events import Event, EventList, Progress
-from .attempts import Segment
+from .runs import Segment
 
 _IN_NAME = re.compile(
     r"(?<![a-z])(?<!local[_-])(?<!node[_-])(?:global)?rank[_.-]?(\d{1,7})(?!\d)[^/]*$|(?:^|/)rank[_-]?(\d{1,7})/[^/]*$"

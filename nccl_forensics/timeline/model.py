@@ -22,6 +22,7 @@ from ..events import (
     Stack,
     Stopped,
 )
+from .runs import Job, Twins
 from .sites import Site, site_of
 
 DEFAULT_GROUP = "0"
@@ -141,7 +142,10 @@ class Attempt(Struct, eq=False):
     """One run of the job, from a start or restart to its end."""
 
     number: int
+    """Counts the attempts of all jobs in the input."""
+    job: Job
     events: EventList
+    twins: Twins | None = None
     ranks: dict[int, Process] = {}
     unnamed: list[Process] = []
     """Processes whose global rank the logs do not give."""
@@ -173,3 +177,9 @@ class Attempt(Struct, eq=False):
     @property
     def processes(self) -> list[Process]:
         return [*self.ranks.values(), *self.unnamed]
+
+    def members_seen(self, group: Group) -> list[Process]:
+        members = group.members or ()
+        if isinstance(members, range):
+            return [process for rank, process in sorted(self.ranks.items()) if rank in members]
+        return [process for rank in members if (process := self.ranks.get(rank))]

@@ -4,16 +4,20 @@ import re
 from collections import Counter, defaultdict
 
 from ..events import Communicator, DumpSignal, Echo, Event, Exit, Fault, Progress, Stack, Stopped, StuckWork, WorkStatus
-from .attempts import Segment
 from .folding import Folder
 from .model import Attempt, Process
+from .runs import Segment
 from .states import fatal_signal
+
+_MANY_RANKS = 1024
+"""A job whose logs lack more than half its ranks and this many besides was not supplied whole."""
 
 
 def mark_silent(folder: Folder, segments: list[Segment]) -> None:
     attempt = folder.attempt
     all_seen = sum(process.state != "unseen" for process in attempt.ranks.values()) >= attempt.world_size
-    if attempt.losses or not attempt.groups or all_seen or _may_be_anyones_report(folder):
+    far_too_few = attempt.world_size > 2 * len(attempt.ranks) + _MANY_RANKS
+    if attempt.losses or not attempt.groups or all_seen or far_too_few or _may_be_anyones_report(folder):
         return
     waiters = [process for process in attempt.ranks.values() if process.waits]
     reporters: dict[str, list[Process]] = defaultdict(list)

@@ -1,0 +1,56 @@
+"""Lining up the restarts that a job's files show."""
+
+import re
+
+from ...events import Dump, EventList
+from .restarts import Segment
+
+_ATTEMPT_FOLDER = re.compile(r"(?:^|/)attempt_(\d{1,6})/")
+
+
+def split_attempts(files: list[list[Segment]]) -> list[list[Segment]]:
+    """From each file's segments to each attempt's."""
+    numbers = [_folder_number(segments, len(files)) for segments in files]
+    count = max([1, *map(len, files), *(number + 1 for number in numbers if number is not None)])
+    attempts: list[list[Segment]] = [[] for _ in range(count)]
+    incomplete = []
+    for segments, number in zip(files, numbers, strict=True):
+        if number is not None:
+            attempts[number] += segments
+        elif len(segments) == count:
+            for attempt, segment in zip(attempts, segments, strict=True):
+                attempt.append(segment)
+        else:
+            incomplete.append(segments)
+    _place_by_clock(attempts, incomplete)
+    return attempts
+
+
+def _folder_number(segments: list[Segment], highest: int) -> int | None:
+    match = _ATTEMPT_FOLDER.search(segments[0].digest.file)
+    return min(int(match[1]), highest) if match else None
+
+
+def _place_by_clock(attempts: list[list[Segment]], files: list[list[Segment]]) -> None:
+    """A file that lacks some attempts holds the nearest in time, or else the last ones."""
+    ends = [_end(attempt) for attempt in attempts] if files else []
+    for segments in files:
+        for index, segment in enumerate(segments, len(attempts) - len(segments)):
+            attempts[_nearest(ends, segment.clock, index)].append(segment)
+
+
+def _end(attempt: list[Segment]) -> int | None:
+    return max((clock for segment in attempt if (clock := segment.clock) is not None), default=None)
+
+
+def _nearest(ends: list[int | None], clock: int | None, otherwise: int) -> int:
+    distances = [(abs(end - clock), index) for index, end in enumerate(ends) if end is not None and clock is not None]
+    return min(distances)[1] if len(distances) == len(ends) else otherwise
+
+
+def stale_dumps(events: EventList) -> set[str]:
+    """A rank that wrote no dump in this run may have left one in an earlier run, and would seem far behind."""
+    entries = {event.origin.file: event.entries[-1] for event in events.only(Dump) if event.entries}
+    newest = {file: (each.created_s, each.timeout_ms or 600_000) for file, each in entries.items() if each.created_s}
+    latest = max((created for created, _ in newest.values()), default=0)
+    return {file for file, (created, timeout) in newest.items() if latest - created > 1.5 * timeout / 1000 + 300}
