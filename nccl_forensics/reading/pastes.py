@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from .lines import Lines
+from .run_together import parted
 from .wrapping import unwrapped
 
 _PUNCTUATION = {
@@ -27,7 +28,8 @@ _SAMPLE_BYTES = 2**14
 
 def tidy(blocks: Iterable[Lines], is_small: bool) -> Iterator[Lines]:
     """Of a large log only the start is searched for most of this, which would otherwise cost more than reading it."""
-    return unwrapped(_cleaned(blocks, is_small))
+    blocks = unwrapped(_cleaned(blocks, is_small))
+    return map(parted, blocks) if is_small else blocks
 
 
 def _cleaned(blocks: Iterable[Lines], is_small: bool) -> Iterator[Lines]:
@@ -71,7 +73,11 @@ def _without_markdown_escapes(data: bytes) -> bytes:
 
 def _has_line_numbers(data: bytes) -> bool:
     """Nearly every line starts with a higher number than the last. srun's labels repeat, and have a space after."""
-    lines = [line for line in data[:_SAMPLE_BYTES].split(b"\n", 60)[:60] if line.strip(b" \t\r-`")]
+    middle = data.rfind(b"\n", 0, len(data) // 2) + 1
+    if not any(map(_LINE_NUMBER.match, data[middle : middle + 2048].split(b"\n", 3))):
+        return False
+    start = data.rfind(b"\n", 0, max(0, middle - _SAMPLE_BYTES // 4)) + 1
+    lines = [line for line in data[start : start + _SAMPLE_BYTES].split(b"\n") if line.strip(b" \t\r-`")]
     matches = list(filter(None, map(_LINE_NUMBER.match, lines)))
     if len(matches) < max(2, 0.7 * len(lines)) or all(_TASK_LABEL.match(match.string) for match in matches):
         return False

@@ -23,12 +23,12 @@ _DECOMPRESSORS = {
 
 
 def suffix_of(name: str) -> str:
-    return os.path.splitext(name)[1].lower()
+    return name[name.rfind(".") :].lower() if "." in name else ""
 
 
 def plain_name(name: str) -> str:
     """The name without its compression's suffix."""
-    return os.path.splitext(name)[0] if suffix_of(name) in _DECOMPRESSORS else name
+    return name.rpartition(".")[0] if suffix_of(name) in _DECOMPRESSORS else name
 
 
 @contextlib.contextmanager

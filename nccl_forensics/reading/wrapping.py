@@ -3,18 +3,24 @@
 import itertools
 import re
 from array import array
+from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from .lines import Lines
 
-_NARROWEST, _WIDEST = 40, 500
-_SAMPLE_BYTES = 2**13
+_NARROWEST, _WIDEST = 40, 320
+_SAMPLE_BYTES = 2**12
+_LARGEST_PASTE = 2**16
+"""A smaller text may have a long sentence before its log."""
+_LONGEST_LOOKED_AT = 8
 _LONGEST_JOINED = 2**16
 _LINE_START = re.compile(
-    r"\[(?:rank\d|default\d|[IWEF][\d ])|[IWEF]\d{4} |\s\s|File \"|frame #|Traceback |\d{4}-\d\d-"
-    r"|(?:DEBUG|INFO|WARNING|ERROR|CRITICAL):\w"
+    r"\[(?:rank\d|default\d|[IWEF][\d ])|[IWEF]\d{4} |File \"|frame #|Traceback |\d{4}-\d\d-"
+    r"|(?:DEBUG|INFO|WARNING|ERROR|CRITICAL):\w|Exception raised from|terminate called|[\u2500-\u257f]{1,2}[ \u2500]"
 )
+_LINE_START_IN_MAIL = re.compile(r"\s|[\w.]{0,80}(?:Error|Exception|Warning):(?: |$)|\S{1,200}\.py:\d+: |={8}|-{8}")
+"""A mail client drops the space at a break, and keeps words whole."""
 _DRAWN_TO_THE_MARGIN = re.compile(r"(?:[\u2500-\u257f]|(?:it/s|s/it|/s)[^\]]{0,80}\]|={8}|-{8})$")
 _DIGITS = str.maketrans("123456789", "000000000")
 
@@ -36,23 +42,41 @@ class _Margin(NamedTuple):
             return None
         return "" if above.endswith(" ") else " "
 
+    def continues(self, above: str, line: str, begun: str) -> bool:
+        """`begun` is the start of the line that `above` ends."""
+        if self.glue(above, line) is None or _LINE_START.match(line):
+            return False
+        if self.mid_word:
+            starts = line.startswith("  ") and begun.startswith(("  ", "Traceback"))
+        else:
+            starts = bool(_LINE_START_IN_MAIL.match(line)) and (not line[0].isalpha() or not above.endswith(":"))
+        return not starts and _shape(line) != _shape(begun)
+
 
 def unwrapped(blocks: Iterable[Lines]) -> Iterator[Lines]:
     """The first long lines may come late, so a block is examined when it shows a longer one, and at both ends."""
     blocks, widest = iter(blocks), 0
     block = next(blocks, None)
     while block:
-        following = next(blocks, None) if widest <= _WIDEST else None
-        if widest > _WIDEST:
-            yield block
-            yield from blocks
+        following = next(blocks, None)
+        width = max(map(len, block.data[-_SAMPLE_BYTES:].split(b"\n"))) if following else widest + 1
+        onward = itertools.chain([block], [following] if following else [], blocks)
+        if width > widest and len(block.data) > _LARGEST_PASTE and _has_wide_line(block.data):
+            yield from onward
             return
-        width = max(map(len, block.data[-_SAMPLE_BYTES:].split(b"\n")))
-        if (width > widest or not following) and (margin := _margin_of(block.data)):
-            yield from _joined(itertools.chain([block], [following] if following else [], blocks), margin)
+        if width > widest and (margin := _margin_of(block.data)):
+            yield from _joined(onward, margin)
             return
         yield block
         block, widest = following, max(widest, width)
+
+
+def _has_wide_line(data: bytes) -> bool:
+    """Wider than any terminal, which spares most logs a closer look."""
+    end, reach = -1, _WIDEST + 3
+    while (last := data.rfind(b"\n", end + 1, end + reach)) >= 0:
+        end = last
+    return len(rest := data[end + 1 : end + reach]) > _WIDEST and rest.isascii()
 
 
 def _split(data: bytes) -> list[str]:
@@ -61,44 +85,67 @@ def _split(data: bytes) -> list[str]:
 
 
 def _margin_of(data: bytes) -> _Margin | None:
-    lines = _split(data)
+    in_order = _split(data)
+    if len(data) > _LARGEST_PASTE and not _may_be_wrapped(in_order):
+        return None
+    lines = sorted(in_order, key=len, reverse=True)
     # A word that is longer than a mail's lines is left whole.
-    longest = list(itertools.islice((line for line in sorted(lines, key=len, reverse=True) if " " in line.strip()), 3))
-    # The third longest, because a title or a sentence around the log may be wider than the wrap.
-    width = len(longest[-1]) if longest else 0
-    if not _NARROWEST <= width <= _WIDEST or any(len(line) > width + 2 and _LINE_START.match(line) for line in longest):
-        return None
-    near_margin = {line.translate(_DIGITS) for line in lines if width - 8 <= len(line) <= width}
-    full = [line for line in near_margin if len(line) == width]
-    mid_word = len(full) > sum(len(line) < width - 1 for line in near_margin)
-    if mid_word and any(len(line) > width and _LINE_START.match(line) for line in longest):
-        return None
-    trimmed = not any(line.endswith(" ") for line in full)
-    margin = _Margin(width, mid_word, trimmed) if mid_word else _Margin(width, mid_word)
-    return margin if _is_credible(margin, lines) else None
+    longest = list(itertools.islice((line for line in lines if " " in line.strip()), 3))
+    # Not only the longest, because a title or a sentence around the log may be wider than the wrap.
+    for width in sorted(set(map(len, longest)), reverse=True):
+        for margin in _margins_at(width, lines) if _NARROWEST <= width <= _WIDEST else ():
+            if _is_credible(margin, in_order):
+                return margin
+        if any(len(line) == width and _LINE_START.match(line) for line in longest):
+            break
+    return None
+
+
+def _may_be_wrapped(lines: list[str]) -> bool:
+    """A quick look at what follows a few of the longest lines."""
+    lengths = list(map(len, lines))
+    least = sorted(lengths)[-_LONGEST_LOOKED_AT:][0]
+    longest = itertools.compress(itertools.pairwise(lines), map(least.__le__, lengths))
+    return any(
+        line and not _LINE_START.match(line) and _shape(above) != _shape(line)
+        for above, line in deque(longest, _LONGEST_LOOKED_AT)
+    )
+
+
+def _shape(line: str) -> str:
+    return line[:6].translate(_DIGITS)
+
+
+def _margins_at(width: int, longest_first: list[str]) -> Iterator[_Margin]:
+    long = itertools.takewhile(lambda line: len(line) >= width - 8, longest_first)
+    shapes = {line.translate(_DIGITS) for line in long if len(line) <= width}
+    full = [shape for shape in shapes if len(shape) == width]
+    if len(full) > sum(len(shape) < width - 1 for shape in shapes):
+        yield _Margin(width, mid_word=True, trimmed=not any(shape.endswith(" ") for shape in full))
+    yield _Margin(width, mid_word=False)
 
 
 def _is_credible(margin: _Margin, lines: list[str]) -> bool:
     """Lines that are the longest by nature are one message from several ranks. Lines that were cut end anyhow."""
-    ends = [lines[index - 1] for index, glue in enumerate(_glues(lines, margin)) if glue is not None]
-    if len(ends) >= max(3, len(lines) // 10):
+    shortest = margin.width - 1 if margin.mid_word else margin.width // 2
+    pairs = [pair for pair in itertools.pairwise(lines) if len(pair[0]) >= shortest and pair[1]]
+    cuts = [(above, line) for above, line in pairs if margin.continues(above, line, above)]
+    if len(cuts) < 2:
+        return False
+    # What also follows a short line is how this log's lines start.
+    starts = {_shape(line) for above, line in itertools.pairwise(lines) if len(above) < shortest}
+    torn = sum(_is_torn(*cut, margin) and _shape(cut[1]) not in starts for cut in cuts)
+    endings = len({above[-6:].translate(_DIGITS) for above, _ in cuts})
+    if len(cuts) >= max(3, len(lines) // 10):
+        return torn > 0 or endings > 2
+    return (endings >= 4 or torn >= 2) if margin.mid_word else (endings >= 8 or (endings >= 3 and torn >= 2))
+
+
+def _is_torn(above: str, line: str, margin: _Margin) -> bool:
+    """Inside brackets, quotes, a list or a word."""
+    if above.count("(", 0, -1) > above.count(")") or above.count('"') % 2 or above.endswith(","):
         return True
-    full = {end[-6:].translate(_DIGITS) for end in ends if len(end) == margin.width}
-    return margin.mid_word and len(full) >= 4
-
-
-def _glues(lines: list[str], margin: _Margin, above: str = "", begun: str = "") -> Iterator[str | None]:
-    """For each line, what joins it to the one above. None where it starts a line of its own."""
-    for line in lines:
-        glue = margin.glue(above, line) if line else None
-        if glue is None or _starts_a_line(line, begun):
-            glue, begun = None, line
-        yield glue
-        above = line
-
-
-def _starts_a_line(line: str, previous: str) -> bool:
-    return bool(_LINE_START.match(line)) or line[:6].translate(_DIGITS) == previous[:6].translate(_DIGITS)
+    return margin.mid_word and line[0].islower() and (above[-1].isalpha() or above[-1] == " ")
 
 
 def _joined(blocks: Iterable[Lines], margin: _Margin) -> Iterator[Lines]:
@@ -109,15 +156,14 @@ def _joined(blocks: Iterable[Lines], margin: _Margin) -> Iterator[Lines]:
         if len(joined) > 1:
             yield Lines(_encode(joined[:-1]) + b"\n", numbers[:-1])
             joined, numbers = joined[-1:], numbers[-1:]
-        lines = _split(block.data)
-        glues = _glues(lines, margin, above, joined[-1] if joined else "")
-        for number, line, glue in zip(block.numbers, lines, glues, strict=False):
-            if glue is None or len(joined[-1]) > _LONGEST_JOINED:
+        for number, line in zip(block.numbers, _split(block.data), strict=False):
+            if above and line and margin.continues(above, line, joined[-1]) and len(joined[-1]) < _LONGEST_JOINED:
+                joined[-1] += (margin.glue(above, line) or "") + line
+            else:
                 joined.append(line)
                 numbers.append(number)
-            else:
-                joined[-1] += glue + line
-        above, end = lines[-1], b"\n" * block.data.endswith(b"\n")
+            above = line
+        end = b"\n" * block.data.endswith(b"\n")
     yield Lines(_encode(joined) + end, numbers)
 
 

@@ -3,7 +3,6 @@
 Each format has a reader that gives records. All that follows, their order, parts and sources, is the same for all.
 """
 
-import functools
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -22,11 +21,10 @@ class Export(NamedTuple):
     sample: list[Record]
 
     def unpack(self, chunks: Iterable[bytes]) -> Iterator[Lines]:
-        order, read = order_of(self.sample), self.read
-        if read is json_lines.read and order is Order.PRINTED:
-            read = functools.partial(json_lines.read, quickly=True)
-        batches = read(chunks) if order is Order.PRINTED else in_time_order(read(chunks), order)
-        return Joiner(self.sample).join(batches)
+        joiner = Joiner(self.sample)
+        if (order := order_of(self.sample)) is not Order.PRINTED:
+            return joiner.join(in_time_order(self.read(chunks), order))
+        return joiner.join(json_lines.read_quickly(chunks) if self.read is json_lines.read else self.read(chunks))
 
 
 def recognise(name: str, head: bytes) -> Export | None:

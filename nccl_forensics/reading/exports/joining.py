@@ -22,12 +22,18 @@ class Joiner:
         self._has_parts = any(record.part_of or _ends_its_parts(record) for record in sample)
         self._begun: dict[tuple[str | None, str | None], Record] = {}
 
-    def join(self, batches: Iterable[list[Record]]) -> Iterator[Lines]:
+    def join(self, batches: Iterable[list[Record] | Lines]) -> Iterator[Lines]:
         for batch in batches:
-            if records := list(self._whole(batch)):
+            if isinstance(batch, Lines):
+                yield self._continued(batch) if self._begun else batch
+            elif records := list(self._whole(batch)):
                 yield self._lines(records)
         if self._begun:
             yield self._lines(list(self._begun.values()))
+
+    def _continued(self, lines: Lines) -> Lines:
+        begun = self._lines([self._begun.popitem()[1]])
+        return Lines(begun.data[:-1] + lines.data, [*begun.numbers, *lines.numbers[1:]])
 
     def _whole(self, batch: list[Record]) -> Iterator[Record]:
         for record in batch:
@@ -36,12 +42,7 @@ class Joiner:
                 continue
             output = record.source, record.part_of
             if begun := self._begun.pop(output, None):
-                first, end, rest = record.text.partition("\n")
-                if rest:
-                    yield replace(begun, text=begun.text + first)
-                    record = replace(record, text=rest, line=record.line + record.spans, lead="")
-                else:
-                    record = replace(begun, text=begun.text + first + end)
+                record = replace(begun, text=begun.text + record.text)
             if record.text.endswith("\n") or len(record.text) > LONGEST_LINE:
                 yield record
             else:

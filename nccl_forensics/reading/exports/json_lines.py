@@ -1,7 +1,6 @@
 """JSON with a record on each line, among which there may be lines of plain text."""
 
 import functools
-import itertools
 import json
 import operator
 from collections.abc import Callable, Iterable, Iterator
@@ -9,12 +8,13 @@ from typing import Any
 
 import msgspec
 
-from ..lines import Lines, numbered, whole_lines
+from ..lines import Lines, count_newlines, numbered, whole_lines
 from .records import PROGRESS_KEYS, SOURCE_KEYS, TEXT_KEYS, TRACEBACK_KEYS, Record, plain, plain_key, records_in
 
 _MEANINGFUL = {*TEXT_KEYS, *SOURCE_KEYS, *TRACEBACK_KEYS, *PROGRESS_KEYS}
 _SCALAR = str | int | float | bool | None
-_TEXT = operator.attrgetter("text")
+_DOCKER_TEXT = "log"
+_TEXT, _LAST = operator.attrgetter("text"), operator.itemgetter(-1)
 
 
 def starts(head: bytes) -> bool:
@@ -26,15 +26,19 @@ def occur_in(head: bytes) -> bool:
     return b"{" in head and (head.startswith(b'{"') or b'\n{"' in head)
 
 
-def read(chunks: Iterable[bytes], quickly: bool = False) -> Iterator[list[Record]]:
-    """`quickly` gives up the times, for one record in place of a run of them."""
-    for lines in numbered(whole_lines(chunks)):
-        if not (occur_in(lines.data) or lines.data.lstrip().startswith((b"{", b"["))):
-            yield [plain(lines.data.decode(errors="replace"), lines.numbers[0])]
-        elif quickly and (run := _as_one_record(lines)):
-            yield [run]
-        else:
-            yield list(_each_record(lines))
+def read(chunks: Iterable[bytes]) -> Iterator[list[Record]]:
+    return map(_records, numbered(whole_lines(chunks)))
+
+
+def read_quickly(chunks: Iterable[bytes]) -> Iterator[list[Record] | Lines]:
+    """Where it can, it gives the lines themselves, and so no times."""
+    return (_texts(lines) or _records(lines) for lines in numbered(whole_lines(chunks)))
+
+
+def _records(lines: Lines) -> list[Record]:
+    if occur_in(lines.data) or lines.data.lstrip().startswith((b"{", b"[")):
+        return list(_each_record(lines))
+    return [plain(lines.data.decode(errors="replace"), lines.numbers[0])]
 
 
 def _decode(line: bytes) -> Any:
@@ -58,31 +62,30 @@ def _each_record(lines: Lines) -> Iterator[Record]:
             yield record
 
 
-def _as_one_record(lines: Lines) -> Record | None:
+def _texts(lines: Lines) -> Lines | None:
     """If all are like the first, and hold one line each and nothing else of use, the decoder can do all the work."""
     first = _decode(lines.data[: lines.data.find(b"\n")])
     keys = [key for key in first if plain_key(key) in _MEANINGFUL] if type(first) is dict else []
-    if len(keys) != 1 or plain_key(keys[0]) not in TEXT_KEYS:
+    if len(keys) != 1 or plain_key(keys[0]) not in TEXT_KEYS or dict in map(type, first.values()):
         return None
     try:
-        texts = list(map(_TEXT, _decoder(keys[0], tuple(first))(lines.data)))
+        texts = list(map(str.encode, map(_TEXT, _decoder(keys[0], tuple(first))(lines.data))))
     except ValueError:
         return None
-    is_docker = plain_key(keys[0]) == "log"
-    if all(map(str.endswith, texts, itertools.repeat("\n"))):
-        text = "".join(texts)
-    elif is_docker:
+    data = b"".join(texts)
+    if b"\n" not in data and keys != [_DOCKER_TEXT]:
+        data = b"\n".join(texts) + b"\n"
+    elif count_newlines(data) != len(texts) or not all(texts) or bytes(map(_LAST, texts)).strip(b"\n"):
         return None
-    else:
-        text = "\n".join(texts) + "\n"
-    if not len(texts) == len(lines.numbers) == text.count("\n") or ("{" in text and '{"' in text):
-        return None
-    return Record(text, lines.numbers[0], part_of="" if is_docker else None, spans=True)
+    return Lines(data, lines.numbers) if len(texts) == len(lines.numbers) and not occur_in(data) else None
 
 
 @functools.lru_cache(16)
 def _decoder(text_key: str, keys: tuple[str, ...]) -> Callable[[bytes], list[Any]]:
-    others = {f"other{index}": key for index, key in enumerate(keys) if key != text_key}
+    # Docker's other fields never matter, and to skip them takes half as long as to check them.
+    is_strict = text_key != _DOCKER_TEXT
+    others = {f"other{index}": key for index, key in enumerate(keys) if is_strict and key != text_key}
     fields: list[Any] = [("text", str), *((name, _SCALAR, None) for name in others)]
-    row = msgspec.defstruct("Row", fields, rename={"text": text_key, **others}, forbid_unknown_fields=True, gc=False)
+    names = {"text": text_key, **others}
+    row = msgspec.defstruct("Row", fields, rename=names, forbid_unknown_fields=is_strict, gc=False)
     return msgspec.json.Decoder(row).decode_lines

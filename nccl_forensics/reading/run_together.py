@@ -1,0 +1,32 @@
+"""Parting a log whose line ends became spaces, as they do in a web page without a code block."""
+
+import re
+
+from .lines import Lines
+
+_SHORTEST = 400
+_WRAPPER = rb"(?:\d{1,5}: |\[default\d+\]: ?|\[\d+,\d+\]<std\w+>: ?|\(\w+ pid=[^()]{1,40}\) )"
+_TIME = rb"\[?\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d[\d.,Z]*\]? "
+_HEAD = (
+    rb"\[[IWEF][\d ]|[IWEF]\d{4} \d|[\w.-]{1,64}:\d+:\d+ \[\d|(?:DEBUG|INFO|WARNING|ERROR|CRITICAL):\w"
+    rb"|Traceback \(most|File \"|frame #|terminate called|Exception raised from|During handling of|The above exception"
+    rb"|srun: |slurmstepd: |={20}|-{20}|Root Cause |\[\d+\]: time|(?:time|host|rank|exitcode|traceback) : |error_file: "
+)
+_EXCEPTION = rb"(?<!: )(?:[\w.]{0,80}(?:Error|Exception):|KeyboardInterrupt)(?: |$)"
+_PREFIXES = rb"(?:%s|%s){0,3}" % (_WRAPPER, _TIME)
+_START = rb"(?<= )(?:%s(?:\[rank\d+\]: ?(?:%s)?(?:%s)?|%s|%s)|%s)" % (_PREFIXES, _TIME, _HEAD, _HEAD, _TIME, _EXCEPTION)
+_FRAME = rb'(?m)^(File "[^"\n]{1,400}", line \d+, in \S+) (?=\S)'
+
+
+def parted(lines: Lines) -> Lines:
+    """Only a line that is most of the text, and has no run of spaces, is taken for many."""
+    middle = len(lines.data) // 2
+    start = lines.data.rfind(b"\n", 0, middle) + 1
+    end = lines.data.find(b"\n", middle) % (len(lines.data) + 1)
+    line = lines.data[start:end]
+    if len(line) < max(_SHORTEST, middle) or b"  " in line or b"\r" in line:
+        return lines
+    line = re.sub(_FRAME, rb"  \1\n    ", re.sub(_START, rb"\n\g<0>", line).replace(b" \n", b"\n"))
+    index = lines.data.count(b"\n", 0, start)
+    numbers = [*lines.numbers[:index], *[lines.numbers[index]] * line.count(b"\n"), *lines.numbers[index:]]
+    return Lines(lines.data[:start] + line + lines.data[end:], numbers)
