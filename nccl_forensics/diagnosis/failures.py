@@ -3,14 +3,15 @@
 import functools
 from collections import Counter, defaultdict
 
-from ..events import Event, Exit, Fault, Stack, StuckWork
+from ..events import Event, Exit, Fault, OutOfStep, Stack, StuckWork
 from ..timeline import Attempt, Process, fatal_signal, short_host, site_of
-from .faults import LINK, MACHINE, meaning_of
-from .findings import HIGH, LOW, MEDIUM, POSSIBLE, Evidence, Finding, cite, locate, precedes
+from .faults import LAST_RESORT, LINK, MACHINE, Meaning, meaning_of
+from .findings import HIGH, LOW, MEDIUM, POSSIBLE, Evidence, Finding, Location, cite, locate, precedes
 from .troubles import Trouble, find_troubles
 from .wording import ranks_in_words, who
 
 _SAME_ON_EVERY_RANK = ("ModuleNotFoundError", "ImportError", "SyntaxError", "IndentationError")
+_NOT_IN_THE_CODE = ("gpu_hardware", "transport_setup", "network_fault", "rendezvous_failure")
 
 
 def own_failures(attempt: Attempt) -> list[Finding]:
@@ -42,43 +43,60 @@ def _compare(one: list[Trouble], other: list[Trouble]) -> int:
 
 
 def _finding(attempt: Attempt, troubles: list[Trouble], everything: list[Trouble], timeout: Event | None) -> Finding:
-    event, process, meaning = min(troubles, key=lambda each: (each.meaning.tier, each.process.rank is None))
+    first = min(troubles, key=lambda each: (each.meaning.tier, each.process.rank is None))
+    event, _, meaning = first
     if meaning.cause == "host_out_of_memory":
-        troubles = troubles + [
-            each for each in everything if isinstance(each.event, Exit) and fatal_signal(each.event) == 9
-        ]
+        troubles = troubles + list(filter(_is_sigkill, everything))
     affected = list({each.process: None for each in troubles if each.meaning.names_speaker})
     ranked = [each for each in affected if each.rank is not None]
-    finding = Finding(meaning.cause, HIGH + 1, "", action=meaning.action, kind=getattr(event, "kind", None))
-    if not meaning.certain:
-        finding.weight = MEDIUM + 0.9 if meaning.tier <= LINK else LOW + 0.6
-    if meaning.cause == "undetermined":
-        finding.weight = POSSIBLE + 0.02
-    if timeout and precedes(timeout, event) and meaning.tier != MACHINE:
-        finding.weight = min(finding.weight, MEDIUM + 0.5)
+    weight = _weight(meaning, after_timeout=timeout is not None and precedes(timeout, event))
+    finding = Finding(meaning.cause, weight, "", action=meaning.action, kind=getattr(event, "kind", None))
     _assign_blame(attempt, finding, affected, ranked)
-    if not affected and isinstance(event, Exit):
-        finding.suspects = [each.process for each in troubles]
-    what = meaning.what
-    if finding.all_ranks and meaning.cause == "evaluate_exception":
-        finding.cause = "rank_exception"  # nobody was sent elsewhere: it is a plain bug
-    subject = "every rank" if finding.all_ranks else who(ranked or affected[:1]) if affected else "the job"
-    if isinstance(event, Fault) and event.kind in ("host_out_of_memory", "native_crash") and not ranked:
-        subject = "the job"
-    detail = f": {event.message[:120]}" if isinstance(event, Stack) and event.message else ""
-    finding.summary = f"{subject} {what}{detail}"
+    _describe(finding, first, troubles, ranked or affected[:1])
     finding.evidence = _evidence(attempt, troubles, event, ranked)
-    if process.error and meaning.cause not in (
-        "gpu_hardware",
-        "transport_setup",
-        "network_fault",
-        "rendezvous_failure",
-    ):
-        finding.location = locate(site_of(process.error.frames).user_frames)
     _name_hosts(attempt, finding, troubles)
     if meaning.cause == "rendezvous_failure":
         _name_the_missing(attempt, finding, troubles)
+        _show_earlier_error(attempt, finding, event)
     return finding
+
+
+def _is_sigkill(trouble: Trouble) -> bool:
+    return isinstance(trouble.event, Exit) and fatal_signal(trouble.event) == 9
+
+
+def _weight(meaning: Meaning, after_timeout: bool) -> float:
+    if meaning.tier == LAST_RESORT:
+        return POSSIBLE + 0.02
+    weight = HIGH + 1 if meaning.certain else MEDIUM + 0.9 if meaning.tier <= LINK else LOW + 0.6
+    return min(weight, MEDIUM + 0.5) if after_timeout and meaning.tier != MACHINE else weight
+
+
+def _describe(finding: Finding, first: Trouble, troubles: list[Trouble], named: list[Process]) -> None:
+    event = first.event
+    if not named and isinstance(event, Exit):
+        finding.suspects = [each.process for each in troubles]
+    if finding.all_ranks and finding.cause == "evaluate_exception":
+        finding.cause = "rank_exception"  # nobody was sent elsewhere: it is a plain bug
+    finding.summary = f"{_subject(finding, named)} {first.meaning.what}{_message(event)}"
+    finding.location = None if finding.cause in _NOT_IN_THE_CODE else _location(first)
+
+
+def _subject(finding: Finding, named: list[Process]) -> str:
+    if not named or (finding.kind in ("host_out_of_memory", "native_crash") and named[0].rank is None):
+        return "the job"
+    return "every rank" if finding.all_ranks else who(named)
+
+
+def _message(event: Event) -> str:
+    return f": {event.message[:120]}" if isinstance(event, Stack) and event.message else ""
+
+
+def _location(trouble: Trouble) -> Location | None:
+    process = trouble.process
+    if isinstance(trouble.event, OutOfStep) and process.waits:
+        return locate(process.wait.site.user_frames)
+    return locate(site_of(process.error.frames).user_frames) if process.error else None
 
 
 def _victims(attempt: Attempt, failed: list[Process]) -> list[Process]:
@@ -150,3 +168,11 @@ def _name_the_missing(attempt: Attempt, finding: Finding, troubles: list[Trouble
     if counts and missing and len(missing) == (counts[-1].world_size or 0) - (counts[-1].joined or 0):
         finding.culprits = [attempt.ranks.get(rank) or Process(rank) for rank in missing]
         finding.summary = f"the job never started, because {ranks_in_words(missing)} did not join"
+
+
+def _show_earlier_error(attempt: Attempt, finding: Finding, gave_up: Event) -> None:
+    """A rank that dies before it joins has no rank on its traceback, and a handler such as Hydra's may print it."""
+    errors = (process.last_words for process in attempt.processes if not process.faults and not process.waits)
+    if error := next((each for each in errors if each and each.frames and not precedes(gave_up, each)), None):
+        finding.summary += f"; a process had raised {(error.exception or '').rpartition('.')[2]}{_message(error)}"
+        finding.evidence.append(cite(error, "raised before the ranks had joined, and probably why some are missing"))

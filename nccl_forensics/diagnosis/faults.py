@@ -4,8 +4,11 @@ from typing import NamedTuple
 
 from ..events import Fault
 
-MACHINE, OWN, LINK, JOINING = range(4)
-"""Tiers, most decisive first. A link's error may only echo a peer's own, and a failed start may echo either."""
+MACHINE, OWN, LINK, JOINING, HINT, LAST_RESORT = range(6)
+"""Tiers, most decisive first. A link's error may only echo a peer's own, and a failed start may echo either.
+
+A hint competes with the explanations of a stall, and a last resort counts only where there is nothing else.
+"""
 
 
 class Meaning(NamedTuple):
@@ -34,7 +37,7 @@ MEANINGS = {
     "checkpoint_failed": Meaning("rank_exception", OWN, "failed to save or load its part of a checkpoint", "fix_code"),
     "bad_arguments": Meaning("rank_exception", OWN, "was started with arguments that it rejects", _SETUP, False),
     "script_ended": Meaning(
-        "undetermined", JOINING + 2, "failed, and its error is not in these logs", "collect_more", False, False
+        "undetermined", LAST_RESORT, "failed, and its error is not in these logs", "collect_more", False, False
     ),
     "duplicate_gpu": Meaning("device_assignment", OWN, "found two ranks on one GPU", _SETUP, False),
     "gpu_failed": Meaning("gpu_hardware", MACHINE, "lost a GPU to a hardware error", "exclude_and_retry"),
@@ -47,12 +50,16 @@ MEANINGS = {
     "native_crash": Meaning("process_crash", OWN, "had a process die of a fatal signal", "collect_more", True, False),
     "unreachable": Meaning("process_crash", LINK, "no longer answers NCCL", "collect_more", True, False),
     "unreduced_gradients": Meaning("divergent_graph", OWN, "left some parameters out of a backward pass", "fix_code"),
-    "module_order_differs": Meaning(
-        "divergent_graph", OWN, "found that ranks run different modules", "fix_code", False
+    "outputs_unused": Meaning("divergent_graph", OWN, "left an output of its model out of the loss", "fix_code"),
+    "static_graph_changed": Meaning("divergent_graph", OWN, "changed a graph that was declared static", "fix_code"),
+    "inputs_exhausted": Meaning("uneven_dataset", OWN, "ran out of batches first", "fix_code"),
+    "loader_timed_out": Meaning("slow_rank", OWN, "got no batch from its data loader in time", "fix_code"),
+    "stuck_in_kernel": Meaning("slow_rank", OWN, "was stuck in a driver or a file system", "retry", True, False),
+    "unkillable": Meaning(
+        "node_failure", LAST_RESORT, "left a process that SIGKILL could not end", "exclude_and_retry", False, False
     ),
+    "bad_nccl_argument": Meaning("rank_exception", OWN, "passed NCCL an invalid argument", "fix_code"),
     "parameter_differs": Meaning("shape_mismatch", OWN, "built a model that differs from rank 0's", "fix_code"),
-    "models_differ": Meaning("shape_mismatch", LINK, "found that the ranks' models differ", "fix_code", False, False),
-    "shapes_differ": Meaning("shape_mismatch", OWN, "found different shapes in one collective", "fix_code", False),
     "shared_memory_full": Meaning("transport_setup", OWN, "found /dev/shm too small for NCCL", _SETUP, False),
     "loader_shared_memory": Meaning(
         "transport_setup", MACHINE, "found /dev/shm too small for its data loader", _SETUP, False, False
@@ -61,11 +68,15 @@ MEANINGS = {
         "transport_setup", OWN, "could not register memory with the network card", _SETUP, False
     ),
     "no_interface": Meaning("transport_setup", OWN, "found no network interface for NCCL", _SETUP, False),
+    "no_gloo_interface": Meaning("transport_setup", OWN, "found no network interface for Gloo", _SETUP, False),
+    "nvlink_unusable": Meaning("transport_setup", LINK, "could not set up NVLink between its GPUs", _SETUP, False),
     "transport_unusable": Meaning("transport_setup", LINK, "could not set up NCCL's transport", _SETUP, False),
     "connect_failed": Meaning("transport_setup", LINK, "could not connect to a peer", _SETUP, False, False),
     "gloo_unreachable": Meaning("transport_setup", LINK, "could not connect to its Gloo peers", _SETUP, False, False),
     "ib_completion": Meaning("network_fault", LINK, "saw an InfiniBand transfer fail", "retry", False, False),
     "link_failed": Meaning("network_fault", LINK, "saw an EFA or libfabric transfer fail", "retry", False, False),
+    "queue_failed": Meaning("network_fault", LINK, "saw an InfiniBand queue fail", "retry", False, False),
+    "socket_timed_out": Meaning("network_fault", LINK, "got no answer from a peer's host", "retry", False, False),
     "port_failed": Meaning("network_fault", OWN, "lost an InfiniBand port", "exclude_and_retry", False),
     "port_in_use": Meaning(
         "rendezvous_failure", OWN, "could not start, because the master port is in use", _SETUP, False
@@ -76,11 +87,36 @@ MEANINGS = {
     "awaiting_peers": Meaning(
         "rendezvous_failure", JOINING, "never got past waiting for its ranks", _SETUP, False, False
     ),
+    "awaiting_store": Meaning(
+        "rendezvous_failure", JOINING, "was still trying to reach the master", _SETUP, False, False
+    ),
+    "not_a_store": Meaning(
+        "rendezvous_failure", JOINING, "found another program on the master port", _SETUP, False, False
+    ),
     "rendezvous_failed": Meaning(
         "rendezvous_failure", JOINING, "never started, because the rendezvous failed", _SETUP, False
     ),
     "bootstrap_conflict": Meaning("rendezvous_failure", OWN, "has ranks that disagree on their number", _SETUP, False),
 }
+
+DISAGREEMENTS = {
+    "module_order_differs": Meaning(
+        "divergent_graph", OWN, "found that ranks run different modules", "fix_code", False
+    ),
+    "models_differ": Meaning("shape_mismatch", LINK, "found that the ranks' models differ", "fix_code", False, False),
+    "shapes_differ": Meaning("shape_mismatch", OWN, "found different shapes in one collective", "fix_code", False),
+    "inputs_differ": Meaning("uneven_dataset", LINK, "found that a rank had run out of batches", "fix_code", False),
+    "batches_differ": Meaning("uneven_dataset", HINT, "reported uneven numbers of batches", "fix_code", False, False),
+}
+"""By the kind of an OutOfStep. One that does not say what differs is left to the explanations of a stall."""
+
+NCCL_ERRORS_IN_MID_RUN = {
+    "invalid_argument": Meaning("rank_exception", HINT, "passed NCCL an invalid argument", "fix_code", True, False),
+    "invalid_usage": Meaning("rank_exception", HINT, "used NCCL in a way that it rejects", "fix_code", False, False),
+    "nccl_error": Meaning("network_fault", HINT, "got an NCCL error in mid-run", "retry", False, False),
+}
+"""By the kind of an Echo that no warning explains, the most telling first."""
+NCCL_ERROR_AT_START = Meaning("transport_setup", HINT, "got an NCCL error before training began", _SETUP, False, False)
 
 _HARDWARE_XIDS = {48, 62, 64, 74, 79, 94, 95, 109, 119, 120, 140, *range(144, 151)}
 _APPLICATION_XIDS = {13, 31, 43}

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from ..events import Event, Frame
+from ..events import precedes as precedes
 from ..events.text import shareable
 from ..timeline import Process
 
@@ -76,11 +77,3 @@ def cite(event: Event, note: str, text: str | None = None) -> Evidence:
 
 def locate(frames: tuple[Frame, ...]) -> Location | None:
     return Location(frames[-1].file, frames[-1].line) if frames else None
-
-
-def precedes(first: Event, second: Event) -> bool:
-    """False where the logs cannot order the two."""
-    one, other = first.origin, second.origin
-    if one.file == other.file and one.line is not None and other.line is not None:
-        return one.line < other.line
-    return one.clock is not None and other.clock is not None and one.clock < other.clock

@@ -1,17 +1,34 @@
 """Collecting the errors that were a rank's or a machine's own, and that the job did not survive."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-from ..events import Event, Fault, Identity, Stack, Stopped
+from ..events import Communicator, Event, Exit, Fault, Identity, Stack, Stopped
 from ..timeline import Attempt, Process, fatal_signal, short_host, signal_name, signal_number, site_of
-from .faults import JOINING, MACHINE, MEANINGS, OWN, Meaning, meaning_of
+from .faults import (
+    DISAGREEMENTS,
+    HINT,
+    JOINING,
+    MACHINE,
+    MEANINGS,
+    NCCL_ERROR_AT_START,
+    NCCL_ERRORS_IN_MID_RUN,
+    OWN,
+    Meaning,
+    meaning_of,
+)
 from .findings import precedes
 
 _CRASH_SIGNALS = (4, 6, 7, 8, 9, 11)
 _KERNEL_KINDS = ("xid", "oom_killer", "switch_failed")
 _KERNEL_LOG_REACH = 3 * 3600
+_CLOSED_PIPES = ("BrokenPipeError", "ConnectionResetError", "ConnectionRefusedError", "EOFError")
+_GARBLED = Meaning(
+    "conditional_collective", OWN, "received bytes that were no object, as when ranks are in different collectives",
+    "fix_code", False, False,
+)  # fmt: skip
 
 
 class Trouble(NamedTuple):
@@ -37,8 +54,36 @@ class _Job:
         return in_collective or self.trained or self.attempt.closed_communicators is not None
 
     @cached_property
-    def timed_out(self) -> bool:
-        return any(each.waits and each.wait.timeout_ms for each in self.attempt.ranks.values())
+    def last_joined(self) -> Event | None:
+        """The last sign that ranks had found one another."""
+        joined = [each for each in self.attempt.events.only(Communicator) if each.stage == "Init COMPLETE"]
+        return next((each for each in reversed(joined) if each.nranks > 1), None)
+
+    @cached_property
+    def anyone_waits(self) -> bool:
+        return any(each.waits for each in self.attempt.processes)
+
+    @cached_property
+    def anyone_raised(self) -> bool:
+        return any(each.error for each in self.attempt.processes)
+
+    @cached_property
+    def exit_codes(self) -> set[int | None]:
+        return {exit.exit_code for exit in self.attempt.exits}
+
+    @cached_property
+    def has_other_leads(self) -> bool:
+        """Than a traceback without its last line."""
+        signals = {fatal_signal(exit) for exit in self.attempt.exits}
+        return self.anyone_waits or any(each.faults for each in self.attempt.processes) or bool(signals - {None, 15})
+
+    @cached_property
+    def killed_by_force(self) -> bool:
+        return any(event.forced for event in self.attempt.events.only(Stopped))
+
+    @cached_property
+    def nameless_clash(self) -> bool:
+        return any(each.echo("size_differs") for each in self.attempt.unnamed)
 
     @cached_property
     def lost_a_peer(self) -> bool:
@@ -72,56 +117,75 @@ class _Job:
 
 def find_troubles(attempt: Attempt, timeout: Event | None) -> list[Trouble]:
     job = _Job(attempt, timeout)
-    troubles = [*_faults(job), *_errors(job), *_crashes(attempt, timeout), *_failed_starts(job)]
-    kills = [kill for kill in attempt.kills if kill.kind != "cancelled_after_failure"][:1]
-    # What breaks while the job is being torn down is no cause.
-    troubles = [t for t in troubles if t.meaning.tier == MACHINE or not any(precedes(k, t.event) for k in kills)]
-    if raised_again := [each for each in troubles if getattr(each.event, "kind", None) == "checkpoint_failed"]:
-        troubles = [each for each in troubles if each.meaning.cause != "rank_exception"] + raised_again
-    if any(each.meaning.action == "fix_code" and each.meaning.cause != "cuda_error" for each in troubles):
-        # A lost node makes its peers time out. It does not make them raise errors of their own beforehand.
-        first = next(each.event for each in troubles if each.meaning.action == "fix_code")
-        troubles = [
-            each for each in troubles if each.meaning.cause != "node_failure" or not precedes(first, each.event)
-        ]
-    return troubles
+    found = [*_faults(job), *_disagreements(attempt), *_errors(job), *_crashes(job), *_failed_starts(job)]
+    kill = next((kill for kill in attempt.kills if kill.kind != "cancelled_after_failure"), None)
+    troubles = [each for each in found if each.meaning.tier == MACHINE or not _is_teardown(job, each, kill)]
+    return _without_later_lost_nodes(_without_raised_again(troubles))
 
 
 def has_trained(attempt: Attempt) -> bool:
     return any(line.step or line.activity == "scored" for line in attempt.progress if line.activity != "preparing")
 
 
-def _survived(job: _Job, event: Event, process: Process) -> bool:
-    """Whether training went on. A dying process flushes old output, so only one that did not die can show it."""
-    attempt = job.attempt
-    # Under gradient accumulation its peers take some steps without it, so a rank's own lines come first.
-    lines = process.progress or attempt.progress
-    # A watchdog's abort flushes nothing, so steps before one were really taken after the error.
-    aborted = event is process.error and process.rank is not None and job.timeout is not None
-    if aborted and not (process.exit and process.exit.exit_code == 1):
-        return len({line.step for line in lines[-300:] if line.step and precedes(event, line)}) >= 5
-    if (process.error and process.rank is not None) or (process.exit and process.exit.exit_code and not process.waits):
-        return False
-    if process.error and attempt.exits and not job.timed_out:
-        return False
-    later = [line for line in lines[-40:] if precedes(event, line)]
-    steps = {(line.epoch, line.step) for line in later if line.step is not None or line.epoch is not None}
-    return len(steps) >= 3 or (not attempt.exits and any(line.activity == "finished" for line in later))
+def _is_teardown(job: _Job, trouble: Trouble, kill: Event | None) -> bool:
+    """What breaks while the job is being torn down is no cause, whether it was told to end or had finished."""
+    if kill and precedes(kill, trouble.event):
+        return True
+    finish = job.attempt.finish
+    ended_well = job.exit_codes <= {0} and not job.timeout
+    return finish is not None and ended_well and precedes(finish, trouble.event) and _is_usual_at_exit(trouble)
 
 
-def _faults(job: _Job) -> list[Trouble]:
-    troubles = []
+def _is_usual_at_exit(trouble: Trouble) -> bool:
+    """Connections and helper processes go in any order. An error in the program's last save is a real one."""
+    event, process, meaning = trouble
+    if process.error and process.error.kind == "exception":
+        in_teardown = "teardown" in site_of(process.error.frames).phases
+        if in_teardown or process.error.exception in _CLOSED_PIPES:
+            return True
+    return isinstance(event, Fault) and (meaning.tier > OWN or event.kind == "native_crash") and not event.code
+
+
+def _without_raised_again(troubles: list[Trouble]) -> list[Trouble]:
+    """A distributed checkpoint raises one rank's error on every rank."""
+    if named := [each for each in troubles if getattr(each.event, "kind", None) == "checkpoint_failed"]:
+        return [each for each in troubles if each.meaning.cause != "rank_exception"] + named
+    return troubles
+
+
+def _without_later_lost_nodes(troubles: list[Trouble]) -> list[Trouble]:
+    """A lost node makes its peers time out. It does not make them raise errors of their own beforehand."""
+    bugs = [each for each in troubles if each.meaning.action == "fix_code"]
+    if all(each.meaning.cause == "cuda_error" for each in bugs):
+        return troubles
+    return [
+        each for each in troubles if each.meaning.cause != "node_failure" or not precedes(bugs[0].event, each.event)
+    ]
+
+
+def _faults(job: _Job) -> Iterator[Trouble]:
     for process in job.attempt.processes:
         for fault in process.faults:
             meaning = meaning_of(fault)
-            if meaning is None or (meaning.tier == JOINING and job.formed) or _survived(job, fault, process):
-                continue
-            if fault.kind in _KERNEL_KINDS and not (meaning := _placed(job, fault, process, meaning)):
-                continue
-            if job.timeout and meaning.tier != MACHINE and process.rank is None and precedes(job.timeout, fault):
-                continue
-            troubles.append(Trouble(fault, _on_that_gpu(job, fault) or process, meaning))
-    return troubles
+            if meaning and fault.kind in _KERNEL_KINDS:
+                meaning = _placed(job, fault, process, meaning)
+            if meaning and not _is_overtaken(job, fault, process, meaning):
+                yield Trouble(fault, _on_that_gpu(job, fault) or process, meaning)
+
+
+def _is_overtaken(job: _Job, fault: Fault, process: Process, meaning: Meaning) -> bool:
+    """By a start that then succeeded, or by a timeout that came first."""
+    if meaning.tier == JOINING and (job.formed or _joined_after(job, fault, process)):
+        return True
+    from_the_job = meaning.tier != MACHINE and process.rank is None
+    return from_the_job and job.timeout is not None and precedes(job.timeout, fault)
+
+
+def _joined_after(job: _Job, fault: Fault, process: Process) -> bool:
+    """The store's client logs each try that fails, and raises only at the last."""
+    if job.last_joined is None or process.error:
+        return False
+    return fault.kind == "awaiting_store" or precedes(fault, job.last_joined)
 
 
 def _placed(job: _Job, fault: Fault, process: Process, meaning: Meaning) -> Meaning | None:
@@ -131,7 +195,7 @@ def _placed(job: _Job, fault: Fault, process: Process, meaning: Meaning) -> Mean
     if process.rank is not None or not job.failure_clocks:
         return meaning
     if fault.origin.clock is None or job.trouble_began is None:
-        return meaning._replace(tier=JOINING + 1, certain=False)
+        return meaning._replace(tier=HINT, certain=False)
     return meaning if -60 <= job.trouble_began - fault.origin.clock <= _KERNEL_LOG_REACH else None
 
 
@@ -143,41 +207,46 @@ def _on_that_gpu(job: _Job, fault: Fault) -> Process | None:
     return owners[0] if len(owners) == 1 else None
 
 
-def _errors(job: _Job) -> list[Trouble]:
-    attempt = job.attempt
-    troubles = []
-    failed = any(exit.exit_code == 1 for exit in attempt.exits)
-    any_failed = any(exit.exit_code for exit in attempt.exits)
-    explained = any(process.error or process.waits for process in attempt.processes)
-    explained_otherwise = any(p.waits or p.faults or fatal_signal(p.exit) == 9 for p in attempt.processes)
-    explained_otherwise |= any(fatal_signal(exit) not in (None, 15) for exit in attempt.exits)
+def _disagreements(attempt: Attempt) -> Iterator[Trouble]:
     for process in attempt.processes:
-        error = process.error
-        if not error and process.caught and not explained and (failed or not process.caught[-1].whole):
-            error = process.caught[-1]  # logged by a handler that then exited, or pasted without its frames
-        if not error or process.faults or _survived(job, error, process):
-            continue
-        if error.exception is None and (explained_otherwise or error.kind != "exception"):
-            continue  # a traceback that was cut off before it said what was raised
-        if error.kind == "crash":
-            name = signal_name(signal_number(error.exception) or 6)
-            troubles.append(
-                Trouble(error, process, Meaning("process_crash", OWN, f"crashed with {name}", "collect_more"))
-            )
-        elif _is_garbled_object(error):
-            what = "received bytes that were no object, as when ranks are in different collectives"
-            troubles.append(
-                Trouble(error, process, Meaning("conditional_collective", OWN, what, "fix_code", False, False))
-            )
-        elif error.exception != "SystemExit":
-            in_evaluation = "evaluation" in site_of(error.frames).phases
-            what = f"raised {(error.exception or 'an exception').rpartition('.')[2]}"
-            cause = "evaluate_exception" if in_evaluation else "rank_exception"
-            uncaught = process.rank is not None or any_failed
-            certain = error is process.error and error.exception is not None and uncaught
-            meaning = Meaning(cause, OWN, what + " during evaluation" * in_evaluation, "fix_code", True, certain)
-            troubles.append(Trouble(error, process, meaning))
-    return troubles
+        for check in process.witnessed:
+            if meaning := DISAGREEMENTS.get(check.kind):
+                yield Trouble(check, process, meaning)
+
+
+def _errors(job: _Job) -> Iterator[Trouble]:
+    for process in job.attempt.processes:
+        error = process.error or _fatal_last_words(job, process)
+        if error and not process.faults and (meaning := _meaning_of_error(job, error, process)):
+            yield Trouble(error, process, meaning)
+
+
+def _fatal_last_words(job: _Job, process: Process) -> Stack | None:
+    """Logged by a handler that then exited, or pasted without its frames."""
+    error = process.last_words
+    if error is None or job.anyone_waits or job.anyone_raised:
+        return None
+    return error if 1 in job.exit_codes or not error.whole else None
+
+
+def _meaning_of_error(job: _Job, error: Stack, process: Process) -> Meaning | None:
+    if error.exception is None and (job.has_other_leads or error.kind != "exception"):
+        return None  # a traceback that was cut off before it said what was raised
+    if error.kind == "crash":
+        name = signal_name(signal_number(error.exception) or 6)
+        return Meaning("process_crash", OWN, f"crashed with {name}", "collect_more")
+    if _is_garbled_object(error):
+        return _GARBLED
+    return None if error.exception == "SystemExit" else _meaning_of_exception(job, error, process)
+
+
+def _meaning_of_exception(job: _Job, error: Stack, process: Process) -> Meaning:
+    uncaught = error is process.error and (process.rank is not None or any(job.exit_codes))
+    certain = uncaught and error.exception is not None
+    what = f"raised {(error.exception or 'an exception').rpartition('.')[2]}"
+    if "evaluation" in site_of(error.frames).phases:
+        return Meaning("evaluate_exception", OWN, f"{what} during evaluation", "fix_code", True, certain)
+    return Meaning("rank_exception", OWN, what, "fix_code", True, certain)
 
 
 def _is_garbled_object(error: Stack) -> bool:
@@ -185,58 +254,74 @@ def _is_garbled_object(error: Stack) -> bool:
     return unpickling and (error.exception or "").endswith(("UnpicklingError", "EOFError"))
 
 
-def _crashes(attempt: Attempt, timeout: Event | None) -> list[Trouble]:
-    owners = {id(process.exit): process for process in attempt.ranks.values() if process.exit}
+def _crashes(job: _Job) -> Iterator[Trouble]:
+    owners = {id(process.exit): process for process in job.attempt.ranks.values() if process.exit}
     owned_signals = {fatal_signal(process.exit) for process in owners.values()}
-    anyone_waits = any(each.waits for each in attempt.processes)
-    nameless_clash = any(each.echo("size_differs") for each in attempt.unnamed)
-    troubles = []
-    forced = any(event.forced for event in attempt.events.only(Stopped))
-    for exit in attempt.exits:
-        signal = fatal_signal(exit)
-        process = owners.get(id(exit))
-        if signal not in _CRASH_SIGNALS or (process is None and exit.launcher == "summary"):
-            continue
-        # With no rank to go by, an abort or a kill may be a waiter's, and any exit may repeat one that has a rank.
-        repeats = signal in owned_signals
-        if process is None and (repeats or (signal in (6, 9) and (owners or anyone_waits))):
+    for exit in job.attempt.exits:
+        signal, process = fatal_signal(exit), owners.get(id(exit))
+        if signal not in _CRASH_SIGNALS or (process is None and _may_be_an_echo(job, exit, owned_signals)):
             continue
         process = process or Process(local_rank=exit.local_rank, host=short_host(exit.host))
-        if process.waits or process.faults or process.error or (signal == 9 and forced):
-            continue
-        # An abort is usually the watchdog's, and a kill after a timeout is the clean-up.
-        if timeout and (signal == 6 or (signal == 9 and (precedes(timeout, exit) and exit.launcher == "srun"))):
-            continue
-        if signal == 6 and (nameless_clash or process.echo("monitor_aborts")):
-            continue
-        what = "was killed by SIGKILL" if signal == 9 else f"crashed with {signal_name(signal or 0)}"
-        # Whatever made a process abort has usually said so first.
-        tier = JOINING + 1 if signal == 6 else OWN
-        meaning = Meaning("process_crash", tier, what, "collect_more", signal != 6, certain=signal not in (6, 9))
-        troubles.append(Trouble(exit, process, meaning))
-    return troubles
+        if not _has_another_reason(job, exit, process):
+            yield Trouble(exit, process, _meaning_of_signal(signal))
 
 
-def _failed_starts(job: _Job) -> list[Trouble]:
+def _may_be_an_echo(job: _Job, exit: Exit, owned_signals: set[int | None]) -> bool:
+    """With no rank to go by, an abort or a kill may be a waiter's, and any exit may repeat one that has a rank."""
+    signal = fatal_signal(exit)
+    if exit.launcher == "summary" or signal in owned_signals:
+        return True
+    if exit.launcher == "deepspeed" and signal == 9:
+        return False  # it gives the code of the first worker that it finds dead, before it kills any
+    return signal in (6, 9) and (bool(owned_signals) or job.anyone_waits)
+
+
+def _has_another_reason(job: _Job, exit: Exit, process: Process) -> bool:
+    if process.waits or process.faults or process.error:
+        return True
+    if fatal_signal(exit) == 6:  # an abort is usually the watchdog's
+        return bool(job.timeout or job.nameless_clash or process.echo("monitor_aborts"))
+    return fatal_signal(exit) == 9 and _is_clean_up(job, exit)
+
+
+def _is_clean_up(job: _Job, kill: Exit) -> bool:
+    return job.killed_by_force or (kill.launcher == "srun" and job.timeout is not None and precedes(job.timeout, kill))
+
+
+def _meaning_of_signal(signal: int) -> Meaning:
+    what = "was killed by SIGKILL" if signal == 9 else f"crashed with {signal_name(signal)}"
+    # Whatever made a process abort has usually said so first.
+    tier = HINT if signal == 6 else OWN
+    return Meaning("process_crash", tier, what, "collect_more", signal != 6, certain=signal not in (6, 9))
+
+
+def _failed_starts(job: _Job) -> Iterator[Trouble]:
     """Store and NCCL errors with no detail, which are causes only where nothing else is."""
-    troubles = []
-    attempt, formed = job.attempt, job.formed
-    for process in attempt.processes:
-        store = None if formed else process.echo("store_timeout", "store_closed")
-        starting = bool(store and process.waits) and process.wait.site.phase == "starting"
-        if store and not process.echo("awaiting_unique_id") and (starting or not process.waits):
-            what = "never started, because not all ranks joined"
-            meaning = Meaning("rendezvous_failure", JOINING, what, "fix_setup", False, starting)
-            troubles.append(Trouble(store, process, meaning))
-        elif (error := process.echo("nccl_error")) and not process.faults and not job.lost_a_peer:
-            cause, action = ("network_fault", "retry") if job.trained else ("transport_setup", "fix_setup")
-            what = f"got an NCCL error {'in mid-run' if job.trained else 'before training began'}"
-            troubles.append(Trouble(error, process, Meaning(cause, JOINING + 1, what, action, False, False)))
-    members = [event for event in attempt.events.only(Identity) if event.kind.startswith("lightning_")]
-    registered = (
-        formed or "training_ended" in attempt.notices or any(event.kind == "lightning_registered" for event in members)
-    )
-    if members and not registered and not any(each.waits or each.error for each in attempt.processes):
-        meaning = MEANINGS["awaiting_peers"]._replace(tier=JOINING + 1)
-        troubles.append(Trouble(members[-1], Process(), meaning))
-    return troubles
+    for process in job.attempt.processes:
+        if process.echoes and (trouble := _store_error(job, process) or _nccl_error(job, process)):
+            yield trouble
+    members = [event for event in job.attempt.events.only(Identity) if event.kind.startswith("lightning_")]
+    if members and not _got_past_joining(job, members):
+        yield Trouble(members[-1], Process(), MEANINGS["awaiting_peers"]._replace(tier=HINT))
+
+
+def _store_error(job: _Job, process: Process) -> Trouble | None:
+    store = process.echo("store_timeout", "store_closed")
+    if store is None or job.formed or process.echo("awaiting_unique_id"):
+        return None
+    starting = bool(process.waits) and process.wait.site.phase == "starting"
+    if process.waits and not starting:
+        return None
+    return Trouble(store, process, MEANINGS["not_all_joined"]._replace(certain=starting))
+
+
+def _nccl_error(job: _Job, process: Process) -> Trouble | None:
+    error = next(filter(None, map(process.echo, NCCL_ERRORS_IN_MID_RUN)), None)
+    if error is None or process.faults or job.lost_a_peer:
+        return None
+    return Trouble(error, process, NCCL_ERRORS_IN_MID_RUN[error.kind] if job.trained else NCCL_ERROR_AT_START)
+
+
+def _got_past_joining(job: _Job, members: list[Identity]) -> bool:
+    registered = "training_ended" in job.attempt.notices or any(e.kind == "lightning_registered" for e in members)
+    return registered or job.formed or job.anyone_waits or job.anyone_raised

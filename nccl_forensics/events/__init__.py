@@ -20,6 +20,7 @@ from .kinds import (
     Launches,
     NcclCall,
     Notice,
+    OutOfStep,
     Piece,
     Progress,
     Stack,
@@ -28,11 +29,11 @@ from .kinds import (
     WorkStatus,
 )
 from .origin import NOBODY, STREAM, Origin, Speaker, from_clock, to_clock
-from .selecting import EventList
+from .selecting import EventList, precedes
 
 __all__ = [
     "NOBODY", "STREAM", "Absentees", "Communicator", "Desync", "Dump", "DumpSignal", "DumpedGroup", "Echo", "Entry",
     "Event", "EventList", "Exit", "Fault", "Fingerprint", "Frame", "Identity", "Issued", "Kill", "Launches", "NcclCall",
-    "Notice", "Origin", "Piece", "Progress", "Speaker", "Stack", "Stopped", "StuckWork", "WorkStatus", "from_clock",
-    "to_clock",
+    "Notice", "Origin", "OutOfStep", "Piece", "Progress", "Speaker", "Stack", "Stopped", "StuckWork", "WorkStatus",
+    "from_clock", "precedes", "to_clock",
 ]  # fmt: skip

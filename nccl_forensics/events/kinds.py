@@ -86,10 +86,22 @@ class Issued(Event, frozen=True):
 
 
 class Absentees(Event, frozen=True):
-    """Group ranks that a monitored barrier waited for in vain."""
+    """Ranks that the rest waited for. A monitored barrier gives group ranks, and its speaker is a waiter."""
 
     ranks: tuple[int, ...]
     timeout_ms: int | None = None
+    by_observer: bool = False
+    """A framework's coordinator says so: the ranks are global, the speaker need not wait, and the job may go on."""
+    call: str | None = None
+    """The name of the first call that these ranks have not made."""
+    is_failure = True
+
+
+class OutOfStep(Event, frozen=True):
+    """A framework's own check found that the ranks disagree, and `kind` says on what. The speaker is a witness."""
+
+    kind: str
+    group_rank: int | None = None
     is_failure = True
 
 
@@ -193,10 +205,12 @@ class Exit(Event, frozen=True):
 
 
 class Stopped(Event, frozen=True):
-    """The launcher signalled this worker, so it was still alive."""
+    """The launcher signalled this worker."""
 
     pid: int | None = None
     forced: bool = False
+    was_alive: bool = True
+    """False if the launcher says the same of workers that had already ended."""
     is_failure = True
 
 

@@ -1,4 +1,4 @@
-"""Picking events by type."""
+"""Picking events by type, and ordering them."""
 
 from collections.abc import Iterable
 from itertools import compress
@@ -19,3 +19,11 @@ class EventList(tuple[Event, ...]):
         if wanted := self.types.intersection(types):
             return cast(list[Wanted], list(compress(self, map(wanted.__contains__, map(type, self)))))
         return []
+
+
+def precedes(first: Event, second: Event) -> bool:
+    """False where the logs cannot order the two."""
+    one, other = first.origin, second.origin
+    if one.file == other.file and one.line is not None and other.line is not None:
+        return one.line < other.line
+    return one.clock is not None and other.clock is not None and one.clock < other.clock

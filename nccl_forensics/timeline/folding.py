@@ -23,25 +23,30 @@ from ..events import (
     Launches,
     NcclCall,
     Notice,
+    OutOfStep,
     Progress,
+    Speaker,
     Stack,
     Stopped,
     StuckWork,
     WorkStatus,
+    precedes,
 )
 from ..reading import MAX_RANKS
 from . import calls
+from .exceptions import Role, role_of, seems_uncaught
 from .identity import Identities, expand_tasks, short_host
 from .model import DEFAULT_GROUP, UNKNOWN_GROUP, Attempt, Call, Counters, Process
-from .sites import Site, site_of
+from .observers import latest_report
+from .sites import site_of
+from .steps import Steps
 from .subgroups import shows_subgroups
 
 _SHOWS_WAITING = {
     "timeout", "closed", "aborted", "barrier_reached", "awaiting_unique_id", "watchdog_stuck", "going_down",
     "size_differs", "garbage_size",
 }  # fmt: skip
-_VICTIMS = (Echo, Fingerprint, Absentees, StuckWork, Kill, Exit)
-_RECEIVED_ERRORS = ("UnpicklingError", "EOFError", "DistBackendError", "DistNetworkError", "TimeoutError")
+_MAY_PASS = ("stall_suspected", "shell_terminated")
 
 
 class Folder:
@@ -54,8 +59,14 @@ class Folder:
         self.nccl_calls: dict[tuple[Process, str | None], list[NcclCall]] = defaultdict(list)
         self.waiting_signs: dict[Process, Event] = {}
         self.wait_frames: dict[Process, Stack] = {}
+        self.raised: dict[Process, list[Stack]] = defaultdict(list)
+        """Each process's own exceptions, in order."""
         self.hearsay: dict[int, Call] = {}
+        self._last_raised: dict[object, tuple[Stack, Role, Process]] = {}
+        """By file and stream, for the traceback that may be chained to it."""
         self._unnamed: dict[object, Process] = {}
+        self._nameless_progress: dict[object, list[Progress]] = defaultdict(list)
+        self._observations: list[Absentees] = []
         self._last_waiter: Process | None = None
         watchdog = cast(list[StuckWork | WorkStatus], attempt.events.only(StuckWork, WorkStatus))
         self._guids = any(event.origin.clock is not None for event in watchdog)
@@ -82,6 +93,7 @@ class Folder:
             Launches: self._launches,
             NcclCall: self._nccl_call,
             Notice: self._notice,
+            OutOfStep: self._out_of_step,
             Progress: self._progress,
             Stack: self._stack,
             Stopped: self._stopped,
@@ -99,10 +111,36 @@ class Folder:
                     if type(event) is Stack and start == index:
                         self._lent = self._line_owner(event)
             handlers[kind](event)
+        self._add_observed_stall()
 
     @functools.cached_property
     def _known_timeouts(self) -> set[object]:
         return {_timeout_key(work) for work in self.attempt.events.only(StuckWork) if work.speaker.rank is not None}
+
+    @functools.cached_property
+    def steps(self) -> Steps:
+        return Steps(self.attempt.events.only(Progress))
+
+    @functools.cached_property
+    def finish(self) -> Event | None:
+        lines = self.attempt.events.only(Notice, Progress)
+        last = next((line for line in reversed(lines) if _says_finished(line)), None)
+        return None if last is None or self.steps.advance_after(last) else last
+
+    def _add_observed_stall(self) -> None:
+        """One nameless process stands for the waiters, because an observer does not say who they are."""
+        if not self._observations or self._passed(report := latest_report(self._observations)):
+            return
+        self.attempt.unnamed.append(waiter := Process())
+        self.waiting_signs[waiter] = report
+        if isinstance(report, OutOfStep):
+            waiter.witnessed.append(report)
+        else:
+            self._list_absentees(report)
+
+    def _passed(self, warning: Event) -> bool:
+        """Whether the job went on after a warning of a stall."""
+        return self.steps.advance_after(warning) or bool(self.finish and precedes(warning, self.finish))
 
     def rank(self, rank: int) -> Process:
         if rank not in self.attempt.ranks:
@@ -152,8 +190,8 @@ class Folder:
         if rank is not None:
             process = ranks.get(rank) or self.rank(rank)
         else:
-            identified = speaker.pid is not None or speaker.local_rank is not None
-            key = (short_host(speaker.host), speaker.pid, speaker.local_rank, speaker.task) if identified else object()
+            speaker = self.identities.corrected(event.origin.file, speaker)
+            key = _process_key(speaker) or object()
             if key not in self._unnamed:
                 self._unnamed[key] = Process(local_rank=speaker.local_rank, host=short_host(speaker.host))
                 self.attempt.unnamed.append(self._unnamed[key])
@@ -169,17 +207,26 @@ class Folder:
         self.attempt.progress.append(event)
         if (rank := self._global_rank(event)) is not None:
             self.rank(rank).progress.append(event)
+        elif key := _process_key(self.identities.corrected(event.origin.file, event.speaker)):
+            self._nameless_progress[key].append(event)
+
+    @functools.cached_property
+    def progress_of_unnamed(self) -> dict[Process, list[Progress]]:
+        """For processes that have a pid or a local rank and no global one. Valid once all is folded."""
+        return {self._unnamed[key]: lines for key, lines in self._nameless_progress.items() if key in self._unnamed}
 
     def _issued(self, event: Issued) -> None:
         if event.speaker.rank in (None, event.speaker.group_rank):
             self._owner(event).history.append(calls.from_fingerprint(event, DEFAULT_GROUP))
 
     def _stopped(self, event: Stopped) -> None:
-        if (rank := self._rank_of_pid(event)) is not None:
+        if event.was_alive and (rank := self._rank_of_pid(event)) is not None:
             process = self.rank(rank)
             process.stopped = event if event.forced else process.stopped or event
 
     def _notice(self, event: Notice) -> None:
+        if event.kind in _MAY_PASS and self._passed(event):
+            return
         self.attempt.notices[event.kind] = event
         if event.kind == "interpreter_exit":
             self._owner(event).left = event
@@ -248,6 +295,19 @@ class Folder:
         process.echoes.append(event)
         if event.kind in _SHOWS_WAITING:
             self.waiting_signs.setdefault(process, event)
+        elif event.kind == "still_alive":
+            process.alive = process.alive or event
+
+    def _out_of_step(self, event: OutOfStep) -> None:
+        raised = event in self._line and Stack in map(type, self._line)
+        if not raised and (event.kind == "calls_differ" or self._passed(event)):
+            return
+        process = self._lent or self._owner(event)
+        if not self._gave_up(process, event):
+            process.witnessed.append(event)
+        self.waiting_signs.setdefault(process, event)
+        if event.kind == "batches_differ":
+            self.attempt.notices["uneven_workload"] = Notice(event.origin, event.speaker, "uneven_workload")
 
     def _communicator(self, event: Communicator) -> None:
         process = self._owner(event)
@@ -259,43 +319,56 @@ class Folder:
         process.bus_id = event.bus_id or process.bus_id
 
     def _stack(self, event: Stack) -> None:
-        site = site_of(event.frames)
-        if site.is_launcher:
+        if site_of(event.frames).is_launcher:
             return
         process = self._lent or self._owner(event)
-        is_main = bool(event.frames) and not event.frames[0].file.endswith("threading.py")
         if event.kind == "collective":
             waiter = process if process.waits else self._last_waiter
             if waiter and waiter.waits:
                 waiter.waits[-1].frames = event.frames
         elif event.kind == "crash":
-            if not (process.error and process.error.frames) and (is_main or not event.frames):
-                process.error = event
-        elif event.kind == "sample" or event.exception == "KeyboardInterrupt":
-            # Of a moving rank's stacks, one inside a collective shows that the whole job moves.
-            telling = process.sample and process.sample.moved and site_of(process.sample.frames).communicates
-            same_look = process.sample and process.sample.origin.file == event.origin.file
-            process.sample = event if is_main and not (telling and same_look) else process.sample
+            _keep_crash(process, event)
+        elif event.kind == "sample":
+            _keep_sample(process, event)
         else:
-            self._exception(process, event, site)
+            self._traceback(process, event)
 
-    def _exception(self, process: Process, event: Stack, site: Site) -> None:
+    def _traceback(self, process: Process, event: Stack) -> None:
+        stream, role = (event.origin.file, event.speaker.stream), role_of(event, self._line)
+        if event.chained and stream in self._last_raised and self._continues(event, role, *self._last_raised[stream]):
+            return
+        self._last_raised[stream] = event, role, process
         if event.chained and process.error:
             process.caught.append(process.error)
             process.error = None
-        line = self._line
-        said = set(map(type, line))
-        victim = Fault not in said and not said.isdisjoint(_VICTIMS)
-        cut_off = event.exception is None and site.communicates
-        # What arrives in a collective that paired wrongly cannot be unpickled.
-        victim |= bool(site.op) and (event.exception or "").endswith(_RECEIVED_ERRORS) and len(line) == 1
-        if victim or cut_off or self._gave_up(process, event):
+        if role is Role.INTERRUPT:
+            self._interrupt(process, event)
+        elif role is Role.WAIT or self._gave_up(process, event):
             self.wait_frames.setdefault(process, event)
-            self.waiting_signs.setdefault(process, line[1] if len(line) > 1 else event)
-            return
-        uncaught = event.speaker.role in ("summary", "spawn") or event.speaker.rank is not None
-        logged = event.speaker.launcher_pid is not None  # through torch's own logger, as compiler warnings are
-        if not logged and (uncaught or site.from_entry_point or (not event.whole and event.frames) or event.chained):
+            self.waiting_signs.setdefault(process, self._line[1] if len(self._line) > 1 else event)
+        else:
+            self._own_error(process, event)
+
+    def _continues(self, event: Stack, role: Role, first: Stack, first_role: Role, owner: Process) -> bool:
+        """Whether a chained traceback adds nothing to the one that it was raised from."""
+        if first_role is not Role.OWN:
+            return role is Role.OWN and len(self._line) == 1  # a handler failed, or raised it again in other words
+        if event.exception is not None or self.raised.get(owner, [])[-1:] != [first]:
+            return False
+        # The log is cut before the second error's name. That it was raised shows that the first was not swallowed.
+        owner.error, owner.caught = first, [stack for stack in owner.caught if stack is not first]
+        return True
+
+    def _interrupt(self, process: Process, event: Stack) -> None:
+        if event.exception == "KeyboardInterrupt":
+            _keep_sample(process, event)
+        # mp.spawn's children get SIGINT when their parent dies, which shows that it was the job that the shell saw end.
+        if (line := self.attempt.notices.get("shell_terminated")) and not self.attempt.kills:
+            self.attempt.kills.append(Kill(line.origin, line.speaker, "signalled", "SIGTERM"))
+
+    def _own_error(self, process: Process, event: Stack) -> None:
+        self.raised[process].append(event)
+        if seems_uncaught(event):
             process.error = event
         elif event.exception:
             process.caught.append(event)
@@ -334,11 +407,17 @@ class Folder:
                 self.hearsay.setdefault(peer.group_rank or 0, calls.from_hearsay(peer, call))
 
     def _absentees(self, event: Absentees | Desync) -> None:
+        if isinstance(event, Absentees) and event.by_observer:
+            self._observations.append(event)
+            return
         process = self._lent or self._owner(event)
         if isinstance(event, Absentees):
             self.waiting_signs.setdefault(process, event)
-        waits_in_default = bool(process.waits) and all(wait.group == DEFAULT_GROUP for wait in process.waits)
-        if (waits_in_default or not self.has_subgroups) and max(event.ranks) < MAX_RANKS:
+        if {wait.group for wait in process.waits} == {DEFAULT_GROUP} or not self.has_subgroups:
+            self._list_absentees(event)
+
+    def _list_absentees(self, event: Absentees | Desync) -> None:
+        if max(event.ranks) < MAX_RANKS:
             self.attempt.absentees.append((event, event.ranks))
             for rank in event.ranks:
                 self.rank(rank)
@@ -376,6 +455,36 @@ def _line_around(events: EventList, index: int) -> tuple[int, int]:
     while end < len(events) and events[end].origin.line == number and events[end].origin.file == file:
         end += 1
     return start, end
+
+
+def _process_key(speaker: Speaker) -> tuple[object, ...] | None:
+    """What tells a process without a global rank from others, if anything does."""
+    if speaker.pid is None and speaker.local_rank is None:
+        return None
+    return short_host(speaker.host), speaker.pid, speaker.local_rank, speaker.task
+
+
+def _says_finished(line: Event) -> bool:
+    if isinstance(line, Progress):
+        return line.activity == "finished" and line.epoch is None
+    return isinstance(line, Notice) and line.kind == "training_ended"
+
+
+def _is_main_thread(stack: Stack) -> bool:
+    return bool(stack.frames) and not stack.frames[0].file.endswith("threading.py")
+
+
+def _keep_crash(process: Process, stack: Stack) -> None:
+    if not (process.error and process.error.frames) and (_is_main_thread(stack) or not stack.frames):
+        process.error = stack
+
+
+def _keep_sample(process: Process, stack: Stack) -> None:
+    """Of a moving rank's stacks in one look, one inside a collective shows that the whole job moves."""
+    known = process.sample
+    telling = known and known.moved and known.origin.file == stack.origin.file and site_of(known.frames).communicates
+    if _is_main_thread(stack) and not telling:
+        process.sample = stack
 
 
 def _timeout_key(event: StuckWork | WorkStatus) -> object:

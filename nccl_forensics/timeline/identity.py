@@ -84,11 +84,18 @@ class Identities:
         self._task_agrees: set[bool] = set()
         self._has_node_launcher = self._has_wrappers = False
         self._communicators: list[Communicator] = []
+        self._spawned = [
+            event
+            for segment in segments
+            for event in segment.events.only(Identity)
+            if event.kind == "deepspeed_spawned"
+        ]
         self._named = ranks_in_names([segment.digest.file for segment in segments])
         for segment in segments:
             self._learn_file(segment)
         self._settle_world(layout)
         self._learn_communicators()
+        self._learn_spawned()
         self._settle_files()
 
     def _learn_file(self, segment: Segment) -> None:
@@ -100,7 +107,7 @@ class Identities:
             self._tee_files.add(file)
             self.filtered = True
         if file in self._tee_files or file in self._folders:
-            speakers = {self._corrected(file, speaker) for speaker in speakers}
+            speakers = {self.corrected(file, speaker) for speaker in speakers}
         # A process speaks under several heads, which differ only in the group that they name.
         for speaker in dict(zip(map(_STREAM, speakers), speakers, strict=True)).values():
             self._has_wrappers |= speaker.task is not None or speaker.mpi_rank is not None
@@ -223,15 +230,24 @@ class Identities:
             host, pid = each.speaker.host, each.speaker.pid
             in_world = each.nranks == self.world_communicator and each.comm_rank < each.nranks
             if in_world and pid is not None and (short_host(host), pid) not in self.by_process:
-                local_rank = self._corrected(each.origin.file, each.speaker).local_rank
+                local_rank = self.corrected(each.origin.file, each.speaker).local_rank
                 self._learn(each.origin.file, each.speaker, each.comm_rank, local_rank, host, pid)
+
+    def _learn_spawned(self) -> None:
+        """DeepSpeed gives each worker's pid with its local rank, and the ranks of each node in another line."""
+        one_node = len(self._spawned) == self.world_size == len({event.local_rank for event in self._spawned})
+        for event in self._spawned:
+            if event.local_rank is not None:
+                rank = event.local_rank if one_node else self.of_local(event, event.local_rank)
+                if rank is not None:
+                    self._learn(event.origin.file, event.speaker, rank, event.local_rank, event.speaker.host, event.pid)
 
     def _settle_files(self) -> None:
         for file, (folder, local_rank) in self._folders.items():
             if (rank := self._from_local(folder, local_rank)) is not None:
                 self.file_ranks[file] = rank
 
-    def _corrected(self, file: str, speaker: Speaker) -> Speaker:
+    def corrected(self, file: str, speaker: Speaker) -> Speaker:
         if file in self._tee_files and speaker.role is None and speaker.rank is not None:
             return speaker._replace(rank=None, local_rank=speaker.rank)
         if file in self._folders:
@@ -294,7 +310,7 @@ class Identities:
         if speaker.rank is not None and file not in self._tee_files:
             return speaker.rank
         if self._tee_files or self._folders:
-            speaker = self._corrected(file, speaker)
+            speaker = self.corrected(file, speaker)
         rank = speaker.rank if speaker.rank is not None else self.file_ranks.get(file)
         if rank is None and speaker.pid is not None:
             rank = self.of_process(file, speaker.host, speaker.pid)

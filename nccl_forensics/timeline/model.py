@@ -18,6 +18,7 @@ from ..events import (
     Launches,
     NcclCall,
     Notice,
+    OutOfStep,
     Progress,
     Stack,
     Stopped,
@@ -94,11 +95,16 @@ class Process(Struct, eq=False):
     """Earlier calls, where a dump or DETAIL's lines give them."""
     counters: dict[str, Counters] = {}
     faults: list[Fault] = []
-    """Its own, and not those that followed its timeout."""
+    """Its own, and not those that it outlived or that followed its timeout."""
     echoes: list[Echo] = []
+    witnessed: list[OutOfStep] = []
+    """Checks in which it found that the ranks disagree. They say nothing against it."""
     error: Stack | None = None
     """The exception or fatal signal of its own that ended it."""
     caught: list[Stack] = []
+    """Exceptions that a handler printed, or that it outlived."""
+    last_words: Stack | None = None
+    """The last of `caught`, unless the job went on. A handler may have printed it and then exited."""
     sample: Stack | None = None
     """Its stack while it lived, or when it was interrupted."""
     exit: Exit | None = None
@@ -155,6 +161,9 @@ class Attempt(Struct, eq=False):
     world_size_known: bool = False
     exits: list[Exit] = []
     kills: list[Kill] = []
+    """Signals from outside, as a launcher, a scheduler, a handler or a shell reports them."""
+    finish: Event | None = None
+    """The program's word that training was over."""
     notices: dict[str, Notice] = {}
     """The last of each kind."""
     progress: list[Progress] = []

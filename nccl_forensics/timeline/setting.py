@@ -22,6 +22,7 @@ _BY_KIND = {
     "accelerate_started": "accelerate",
     "megatron_started": "megatron",
     "state_dict_gather": "fsdp",
+    "forward_order_changed": "fsdp",
     "lines_folded": "ray",
     "srun": "slurm",
 }

@@ -44,6 +44,7 @@ _NOT_EVALUATION = {
     "build",
 }
 _STARTING = {"init_process_group", "_new_process_group_helper", "_create_c10d_store", "_store_based_barrier"}
+_TEARING_DOWN = {"__del__", "_exit_function", "_run_finalizers", "_exitfunc", "destroy_process_group"}
 _ENTRY_POINTS = {"<module>", "_run_module_as_main", "_bootstrap", "_wrap", "spawn_main", "run_path"}
 
 
@@ -94,16 +95,24 @@ def site_of(frames: tuple[Frame, ...]) -> Site:
     )
 
 
+def _evaluates(frame: Frame, name: str, words: set[str]) -> bool:
+    if name in _LIBRARY_EVALUATION or frame.file.endswith("evaluation_loop.py"):
+        return True
+    return not is_library(frame) and bool(words & _EVALUATION) and not words & _NOT_EVALUATION
+
+
+def _saves(name: str, words: set[str]) -> bool:
+    return name == "state_dict" or ("save" in words and words.isdisjoint(("evaluate", "backward")))
+
+
 @functools.lru_cache(16384)
 def _phases(frame: Frame) -> tuple[str, ...]:
     name = frame.function.rpartition(".")[2]
     words, file, library = set(name.lower().split("_")), frame.file, is_library(frame)
     signs = {
         "starting": name in _STARTING,
-        "evaluation": name in _LIBRARY_EVALUATION
-        or file.endswith("evaluation_loop.py")
-        or (not library and words & _EVALUATION and not words & _NOT_EVALUATION),
-        "saving": ("save" in words and "evaluate" not in words and "backward" not in words) or name == "state_dict",
+        "evaluation": _evaluates(frame, name, words),
+        "saving": _saves(name, words),
         "loading": "torch/utils/data/" in file or name == "__getitem__",
         "backward": name == "backward" or ".backward(" in frame.source,
         "training": bool(words & {"train", "training"}),
@@ -113,5 +122,6 @@ def _phases(frame: Frame) -> tuple[str, ...]:
         "new_pass": name == "synchronize_rng_state",
         "gpu_sync": name == "synchronize" and library,
         "subgroup": not library and "group=" in frame.source,
+        "teardown": name in _TEARING_DOWN,
     }
     return tuple(phase for phase, shown in signs.items() if shown)

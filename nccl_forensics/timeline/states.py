@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
-from ..events import DumpSignal, Exit, Stack, StuckWork
+from ..events import DumpSignal, Event, Exit, Stack, StuckWork
 from .folding import Folder
 from .model import DEFAULT_GROUP, UNKNOWN_GROUP, Attempt, Call, Group, Process
 from .sites import site_of
+from .survival import set_aside_survived
 
 _SIGNALS = {
     "SIGHUP": 1, "Hangup": 1, "SIGINT": 2, "Interrupt": 2, "SIGILL": 4, "Illegal instruction": 4, "SIGABRT": 6,
@@ -39,36 +40,64 @@ def add_unnumbered_waits(folder: Folder) -> None:
             for wait in process.waits:
                 wait.frames = ()
         if process.error and process.error.kind == "crash":
-            # The watchdog's abort, and whatever breaks in its wake, only shows where the rank stood.
-            gave_up = process.waits or process in folder.waiting_signs
-            if gave_up or (timed_out and process.error.exception == "Aborted"):
-                process.sample = process.sample or (process.error if process.error.frames else None)
-                process.error = None
-        stack, sign = folder.wait_frames.get(process), folder.waiting_signs.get(process)
-        if not stack and process.sample and site_of(process.sample.frames).communicates:
-            stack = process.sample
-        counters = process.counters.get(DEFAULT_GROUP)
-        if counters and type(counters.event) is DumpSignal and (counters.enqueued or 0) > (counters.completed or 0):
-            seq_num = (counters.completed or 0) + 1
-            if not any(wait.group == DEFAULT_GROUP or wait.seq_num == seq_num for wait in process.waits):
-                process.waits.append(Call(counters.event, DEFAULT_GROUP, seq_num))
-        if not process.waits and (event := sign or stack):
-            call = Call(event, None if isinstance(event, DumpSignal) else UNKNOWN_GROUP)
-            if process.history:
-                last = process.history[-1]
-                call.seq_num, call.op, call.numel, call.shape = last.seq_num, last.op, last.numel, last.shape
-            timer = process.echo("timeout")
-            call.timeout_ms = timer.timeout_ms if timer else getattr(event, "timeout_ms", None)
-            process.waits.append(call)
-        if stack and process.waits and not process.wait.frames and _could_be_at(process.wait, stack):
-            process.wait.frames = stack.frames
-        if process.waits and process.wait.op is None:
-            process.wait.op = process.wait.site.op
+            _excuse_crash(process, process.error, process in folder.waiting_signs, timed_out)
+        _add_pending_call(process)
+        _add_wait(
+            process, folder.waiting_signs.get(process), folder.wait_frames.get(process) or _waiting_sample(process)
+        )
     for rank, call in folder.hearsay.items():
-        waits = folder.rank(rank).waits
-        if all(wait.seq_num is None and not wait.mismatch for wait in waits):
-            call.frames = waits[0].frames if waits else ()
-            waits[:] = [call]
+        _add_hearsay(folder.rank(rank), call)
+
+
+def _excuse_crash(process: Process, crash: Stack, shown_waiting: bool, anyone_timed_out: bool) -> None:
+    """The watchdog's abort, and whatever breaks in its wake, only shows where the rank stood."""
+    if process.waits or shown_waiting or (anyone_timed_out and crash.exception == "Aborted"):
+        process.sample = process.sample or (crash if crash.frames else None)
+        process.error = None
+
+
+def _waiting_sample(process: Process) -> Stack | None:
+    return process.sample if process.sample and site_of(process.sample.frames).communicates else None
+
+
+def _add_pending_call(process: Process) -> None:
+    """The counters in an answer to the dump signal show a call that has not yet timed out."""
+    counters = process.counters.get(DEFAULT_GROUP)
+    if counters is None or type(counters.event) is not DumpSignal:
+        return
+    seq_num = (counters.completed or 0) + 1
+    known = any(wait.group == DEFAULT_GROUP or wait.seq_num == seq_num for wait in process.waits)
+    if (counters.enqueued or 0) >= seq_num and not known:
+        process.waits.append(Call(counters.event, DEFAULT_GROUP, seq_num))
+
+
+def _add_wait(process: Process, sign: Event | None, stack: Stack | None) -> None:
+    if not process.waits:
+        if (event := sign or stack) is None:
+            return
+        process.waits.append(_unnumbered_call(process, event))
+    wait = process.wait
+    if stack and not wait.frames and _could_be_at(wait, stack):
+        wait.frames = stack.frames
+    wait.op = wait.op or wait.site.op
+
+
+def _unnumbered_call(process: Process, event: Event) -> Call:
+    call = Call(event, None if isinstance(event, DumpSignal) else UNKNOWN_GROUP)
+    if process.history:
+        last = process.history[-1]
+        call.seq_num, call.op, call.numel, call.shape = last.seq_num, last.op, last.numel, last.shape
+    timer = process.echo("timeout")
+    call.timeout_ms = timer.timeout_ms if timer else getattr(event, "timeout_ms", None)
+    # A trainer may infer uneven batches from a timeout. Every other check has compared what the ranks sent.
+    call.mismatch = any(check.kind != "batches_differ" for check in process.witnessed)
+    return call
+
+
+def _add_hearsay(process: Process, call: Call) -> None:
+    if all(wait.seq_num is None and not wait.mismatch for wait in process.waits):
+        call.frames = process.wait.frames if process.waits else ()
+        process.waits[:] = [call]
 
 
 def _could_be_at(wait: Call, stack: Stack) -> bool:
@@ -84,27 +113,40 @@ def _could_be_at(wait: Call, stack: Stack) -> bool:
 def _attribute_by_exit(folder: Folder) -> None:
     """One nameless last word belongs to the one rank whose exit it fits."""
     attempt = folder.attempt
-    launchers = {exit.origin.file for exit in attempt.exits if exit.launcher == "torchrun"}
-    if sum(exit.launcher == "torchrun" for exit in attempt.exits) > len(launchers):
+    files = [exit.origin.file for exit in attempt.exits if exit.launcher == "torchrun"]
+    if len(files) > len(set(files)):
         return
-    for code in (1, -6):
-        owners = [
-            p for p in attempt.ranks.values()
-            if p.exit and p.exit.exit_code == code and not (p.error or p.waits or p in folder.waiting_signs)
-        ]  # fmt: skip
-        if code == 1:
-            nameless = [p for p in attempt.unnamed if p.error or p in folder.wait_frames]
-        else:
-            nameless = [p for p in attempt.unnamed if p.echo("size_differs") or (p.faults and not p.error)]
+    for code, fits in ((1, _printed_a_traceback), (-6, _printed_an_abort)):
+        owners = [process for process in attempt.ranks.values() if _ended_without_a_word(folder, process, code)]
+        nameless = [process for process in attempt.unnamed if fits(folder, process)]
         if len(owners) == len(nameless) == 1:
-            (owner,), (source,) = owners, nameless
-            owner.error, owner.faults, owner.echoes = source.error, owner.faults + source.faults, source.echoes
-            owner.caught += source.caught
-            if source in folder.waiting_signs:
-                folder.waiting_signs[owner] = folder.waiting_signs[source]
-            if source in folder.wait_frames:
-                folder.wait_frames[owner] = folder.wait_frames[source]
-            attempt.unnamed.remove(source)
+            _hand_over(folder, nameless[0], owners[0])
+
+
+def _ended_without_a_word(folder: Folder, process: Process, code: int) -> bool:
+    spoke = process.error or process.waits or process in folder.waiting_signs
+    return process.exit is not None and process.exit.exit_code == code and not spoke
+
+
+def _printed_a_traceback(folder: Folder, process: Process) -> bool:
+    return process.error is not None or process in folder.wait_frames
+
+
+def _printed_an_abort(folder: Folder, process: Process) -> bool:
+    return bool(process.echo("size_differs") or (process.faults and not process.error))
+
+
+def _hand_over(folder: Folder, source: Process, owner: Process) -> None:
+    owner.error, owner.faults, owner.echoes = source.error, owner.faults + source.faults, source.echoes
+    owner.caught += source.caught
+    owner.witnessed += source.witnessed
+    if source in folder.waiting_signs:
+        folder.waiting_signs[owner] = folder.waiting_signs[source]
+    if source in folder.wait_frames:
+        folder.wait_frames[owner] = folder.wait_frames[source]
+    if source in folder.raised:
+        folder.raised[owner] += folder.raised.pop(source)
+    folder.attempt.unnamed.remove(source)
 
 
 def build_groups(folder: Folder, members: dict[str, tuple[int, ...]]) -> None:
@@ -153,6 +195,8 @@ def _group(folder: Folder, name: str, members: Sequence[int] | None, assumed: bo
 
 def settle_states(folder: Folder) -> None:
     attempt, identities = folder.attempt, folder.identities
+    attempt.finish = folder.finish
+    set_aside_survived(folder)
     for rank, process in attempt.ranks.items():
         process.host = process.host or identities.hosts.get(rank)
         process.host = attempt.hosts_by_address.get(process.host or "", process.host)
