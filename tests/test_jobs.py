@@ -64,6 +64,14 @@ def test_the_newest_job_is_reported_though_it_succeeded(folder):
     assert (report.verdict.outcome, report.to_dict()["attempts"][0]["cause"]) == ("completed", "gpu_out_of_memory")
 
 
+@pytest.mark.parametrize(
+    ("log", "cause"),
+    [("NCCL WARN Bootstrap : no socket interface found\n", "transport_setup"), ("loading modules\n", "undetermined")],
+)
+def test_a_job_that_says_little_is_still_the_newest(log, cause, folder):
+    assert answer(analyze(folder({"slurm-399.out": OUT_OF_MEMORY, "slurm-410.out": log}))) == (cause, [])
+
+
 def test_january_follows_december(folder):
     undated = [log[len(lines.steps(4)) :] for log in (HANG, OUT_OF_MEMORY)]
     assert answer(analyze(folder({"a": on("0102", undated[0]), "b": on("1230", undated[1])}))) == ("slow_rank", [2])

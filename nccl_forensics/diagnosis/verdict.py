@@ -108,8 +108,11 @@ def diagnose(
     wanted: int | None = None,
     program: "Program | None" = None,
 ) -> Diagnosis:
-    recognised = is_recognised(digests)
-    rankings = [rank_findings(attempt, program) if recognised else _nothing_recognised(attempt) for attempt in attempts]
+    understood = {job for job in {attempt.job for attempt in attempts} if is_recognised(job.digests)}
+    rankings = [
+        rank_findings(attempt, program) if attempt.job in understood else _nothing_recognised(attempt)
+        for attempt in attempts
+    ]
     ranking, jobs = choose(rankings, wanted), by_job(rankings)
     attempt, (finding, *others), stall = ranking.attempt, ranking.findings, ranking.stall
     shown = attempt if ranking.is_of_one_run else Attempt(attempt.number, attempt.job, EventList())
@@ -143,10 +146,10 @@ def diagnose(
         ranking is rankings[attempt.number],
         [shareable(note) for note in [*notes, *coverage_notes(coverage, attempt, stalled=stall is not None)]],
         [Advice(shareable(each.text), each.code) for each in advise(attempt, finding, stall)]
-        if recognised
+        if attempt.job in understood
         else [_UNRECOGNISED],
         coverage,
-        recognised,
+        bool(understood),
         attempt,
         finding.code,
     )

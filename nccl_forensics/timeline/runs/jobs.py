@@ -29,7 +29,11 @@ class Job:
 
     @property
     def names(self) -> list[str]:
-        return [segments[0].digest.file for segments in self.files]
+        return [digest.file for digest in self.digests]
+
+    @property
+    def digests(self) -> list[Digest]:
+        return [segments[0].digest for segments in self.files]
 
 
 def split_jobs(digests: list[Digest]) -> list[Job]:
@@ -110,7 +114,7 @@ class _Jobs:
             fitting = _closest(file, fitting)
         if fitting:
             fitting[-1].add(file)
-        elif file.is_a_run or file.began is not None or file.marks:
+        elif file.is_a_run or file.began is not None or file.marks or (file.job_id and file.has_text):
             self.found(file)
             return True
         return False

@@ -10,8 +10,11 @@ from typing import Any
 from ...events import (
     Communicator,
     Dump,
+    Echo,
     Event,
     Exit,
+    Fault,
+    Fingerprint,
     Identity,
     Kill,
     Notice,
@@ -28,6 +31,7 @@ from .restarts import Segment, is_finish, is_start, is_step
 _JOB_ID = re.compile(r"(?i)(?<![a-z])(?:slurm|job)(?:[_-]?id)?[_.=-]?(\d{3,12})(?!\d|-\d\d-\d\d)|\.[oe](\d{3,12})$")
 _YEAR = re.compile(r"(?<!\d)(20\d\d)-[01]\d-[0-3]\d[T _]\d\d:")
 _POINT_TO_POINT = ("SEND", "RECV", "COALESCED")
+_OF_THE_KERNEL = ("xid", "oom_killer", "switch_failed", "gpu_failed")
 _LARGEST_NODE = 256
 _STEPS_OF_A_RUN = 3
 """Words such as "step 2" turn up in any text."""
@@ -65,6 +69,10 @@ class Signs:
     def is_a_run(self) -> bool:
         """Start-up lines, stack samples and the kernel's log only accompany one."""
         return self.trained or self.failed or self.ended
+
+    @property
+    def has_text(self) -> bool:
+        return any(segments[0].digest.size for segments in self.files)
 
     @functools.cached_property
     def year(self) -> int | None:
@@ -139,6 +147,8 @@ class _Reader:
         for clock in {event.origin.clock for event in events}:
             signs.first, signs.last = _earlier(signs.first, clock), _later(signs.last, clock)
         signs.ranks.update(rank for event in events if (rank := event.speaker.rank) is not None)
+        if not events.types.isdisjoint((Echo, Fingerprint)):
+            signs.failed = signs.ended = True
         for event in events.only(*_HANDLERS):
             _HANDLERS[type(event)](self, event)
 
@@ -162,11 +172,19 @@ class _Reader:
 
     def _stack(self, stack: Stack) -> None:
         speaker = stack.speaker
+        site = site_of(stack.frames)
+        if stack.kind != "exception" or not stack.exception:
+            return
         # Only torch's hook for uncaught exceptions prints the rank before a traceback.
-        if stack.kind == "exception" and stack.exception and (speaker.rank is not None or speaker.role == "spawn"):
+        uncaught = speaker.rank is not None or speaker.role == "spawn"
+        if uncaught or site.from_entry_point:
             self._signs.failed = self._signs.ended = True
-            if speaker.rank is not None or not site_of(stack.frames).communicates:
-                self._signs.fates.setdefault(speaker.rank, set()).add(stack.exception)
+        if uncaught and (speaker.rank is not None or not site.communicates):
+            self._signs.fates.setdefault(speaker.rank, set()).add(stack.exception)
+
+    def _fault(self, fault: Fault) -> None:
+        if fault.kind not in _OF_THE_KERNEL:
+            self._signs.failed = self._signs.ended = True
 
     def _ending(self, event: Exit | Stopped | Kill) -> None:
         self._signs.ended = True
@@ -211,6 +229,7 @@ _HANDLERS: dict[type[Event], Callable[[_Reader, Any], None]] = {
     Communicator: _Reader._communicator,
     Dump: _Reader._dump,
     Exit: _Reader._ending,
+    Fault: _Reader._fault,
     Identity: _Reader._identity,
     Kill: _Reader._ending,
     Notice: _Reader._course,
