@@ -107,6 +107,11 @@ def test_jobs_in_no_known_order_name_nobody(folder):
     assert {analyze(logs, attempt=n).verdict.cause for n in (0, 1)} == {"gpu_out_of_memory", "rank_exception"}
 
 
+def test_a_rank_that_ends_in_two_ways_shows_two_jobs(folder):
+    report = analyze(folder({"mine.log": lines.traceback(1, OOM), "yours.log": lines.timeouts([0, 1])}))
+    assert (answer(report), len(report.to_dict()["jobs"])) == (("undetermined", []), 2)
+
+
 def test_numbered_names_give_the_order(folder):
     files = {"run10.log": lines.traceback(1, OOM), "run9.log": lines.traceback(1, "KeyError: 3")}
     assert answer(analyze(folder(files))) == ("gpu_out_of_memory", [1])

@@ -8,6 +8,7 @@ from datetime import datetime, timezone
 from typing import Any
 
 from ...events import (
+    Absentees,
     Communicator,
     Dump,
     Echo,
@@ -147,7 +148,7 @@ class _Reader:
         for clock in {event.origin.clock for event in events}:
             signs.first, signs.last = _earlier(signs.first, clock), _later(signs.last, clock)
         signs.ranks.update(rank for event in events if (rank := event.speaker.rank) is not None)
-        if not events.types.isdisjoint((Echo, Fingerprint)):
+        if not events.types.isdisjoint((Absentees, Echo, Fingerprint)):
             signs.failed = signs.ended = True
         for event in events.only(*_HANDLERS):
             _HANDLERS[type(event)](self, event)
@@ -177,8 +178,8 @@ class _Reader:
             return
         # Only torch's hook for uncaught exceptions prints the rank before a traceback.
         uncaught = speaker.rank is not None or speaker.role == "spawn"
-        if uncaught or site.from_entry_point:
-            self._signs.failed = self._signs.ended = True
+        self._signs.failed = True
+        self._signs.ended |= uncaught or site.from_entry_point
         if uncaught and (speaker.rank is not None or not site.communicates):
             self._signs.fates.setdefault(speaker.rank, set()).add(stack.exception)
 

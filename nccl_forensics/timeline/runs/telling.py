@@ -10,6 +10,7 @@ _LINGERS = 600 + SLACK
 """With dumps on, 2.4 exits a whole heartbeat period after its timeout."""
 _COPYING = 10
 """In seconds. Files that were copied together have about the same time."""
+_FOLLOWS_A_TIMEOUT = re.compile(r"RuntimeError|torch\.distributed\.")
 _NUMBER = re.compile(r"\d+")
 
 
@@ -37,9 +38,10 @@ def _end_otherwise(one: Claims, other: Claims) -> bool:
 
 
 def _contradict(one: set[object], other: set[object]) -> bool:
-    """A rank can time out and then raise, and the two can land in different files."""
-    comparable = "quiet" in one | other or not set(map(type, one)).isdisjoint(map(type, other))
-    return comparable and one.isdisjoint(other)
+    """An error of torch's own may follow a timeout, and an excerpt may hold only one of the two."""
+    if set(map(type, one)).isdisjoint(map(type, other)):
+        return not any(_FOLLOWS_A_TIMEOUT.match(fate) for fate in one | other if isinstance(fate, str))
+    return one.isdisjoint(other)
 
 
 def _follows(earlier: Signs, later: Signs) -> bool:
