@@ -231,7 +231,7 @@ def test_a_wrapped_line_survives_a_block_boundary():
     assert printed("\n".join(at_margin(LOG * 20, 80)), block_bytes=5000) == LOG * 20
 
 
-@pytest.mark.parametrize("sample", ["gloo_uneven_dataset", "nccl_rank_exception", "nccl_gpu_out_of_memory"])
+@pytest.mark.parametrize("sample", ["gloo_uneven_dataset", "nccl_rank_exception", "constructed_time_limit"])
 @pytest.mark.parametrize("form", ["mail", "one line"])
 def test_line_ends_that_were_moved_or_lost(form, sample):
     text = (SAMPLES / sample / "job.log").read_text()

@@ -14,17 +14,24 @@ _HEAD = (
 )
 _EXCEPTION = rb"(?<!: )(?:[\w.]{0,80}(?:Error|Exception):|KeyboardInterrupt)(?: |$)"
 _PREFIXES = rb"(?:%s|%s){0,3}" % (_WRAPPER, _TIME)
-_START = rb"(?<= )(?:%s(?:\[rank\d+\]: ?(?:%s)?(?:%s)?|%s|%s)|%s)" % (_PREFIXES, _TIME, _HEAD, _HEAD, _TIME, _EXCEPTION)
+_START = rb"(?<= )(?<! AT )(?<! at )(?<!time : )(?:%s(?:\[rank\d+\]: ?(?:%s)?(?:%s)?|%s|%s)|%s)" % (
+    _PREFIXES,
+    _TIME,
+    _HEAD,
+    _HEAD,
+    _TIME,
+    _EXCEPTION,
+)
 _FRAME = rb'(?m)^(File "[^"\n]{1,400}", line \d+, in \S+) (?=\S)'
 
 
 def parted(lines: Lines) -> Lines:
-    """Only a line that is most of the text, and has no run of spaces, is taken for many."""
+    """Only a line that is most of the text, and has next to no runs of spaces, is taken for many."""
     middle = len(lines.data) // 2
     start = lines.data.rfind(b"\n", 0, middle) + 1
     end = lines.data.find(b"\n", middle) % (len(lines.data) + 1)
     line = lines.data[start:end]
-    if len(line) < max(_SHORTEST, middle) or b"  " in line or b"\r" in line:
+    if len(line) < max(_SHORTEST, middle) or line.count(b"  ") > len(line) // _SHORTEST or b"\r" in line:
         return lines
     line = re.sub(_FRAME, rb"  \1\n    ", re.sub(_START, rb"\n\g<0>", line).replace(b" \n", b"\n"))
     index = lines.data.count(b"\n", 0, start)

@@ -72,11 +72,11 @@ def unwrapped(blocks: Iterable[Lines]) -> Iterator[Lines]:
 
 
 def _has_wide_line(data: bytes) -> bool:
-    """Wider than any terminal, which spares most logs a closer look."""
-    end, reach = -1, _WIDEST + 3
-    while (last := data.rfind(b"\n", end + 1, end + reach)) >= 0:
-        end = last
-    return len(rest := data[end + 1 : end + reach]) > _WIDEST and rest.isascii()
+    """Wider than any terminal, which spares most logs a closer look. A failure's long lines are near the end."""
+    end, reach = len(data), _WIDEST + 2
+    while end > reach and (first := data.find(b"\n", end - reach, end)) >= 0:
+        end = first
+    return end > reach and data[end - reach : end].isascii()
 
 
 def _split(data: bytes) -> list[str]:
@@ -116,13 +116,14 @@ def _shape(line: str) -> str:
     return line[:6].translate(_DIGITS)
 
 
-def _margins_at(width: int, longest_first: list[str]) -> Iterator[_Margin]:
+def _margins_at(width: int, longest_first: list[str]) -> list[_Margin]:
+    """The likelier first. A terminal's lines pile up at the margin, and a mail's spread out before it."""
     long = itertools.takewhile(lambda line: len(line) >= width - 8, longest_first)
     shapes = {line.translate(_DIGITS) for line in long if len(line) <= width}
     full = [shape for shape in shapes if len(shape) == width]
-    if len(full) > sum(len(shape) < width - 1 for shape in shapes):
-        yield _Margin(width, mid_word=True, trimmed=not any(shape.endswith(" ") for shape in full))
-    yield _Margin(width, mid_word=False)
+    terminal = _Margin(width, mid_word=True, trimmed=not any(shape.endswith(" ") for shape in full))
+    mail = _Margin(width, mid_word=False)
+    return [terminal, mail] if len(full) > sum(len(shape) < width - 1 for shape in shapes) else [mail, terminal]
 
 
 def _is_credible(margin: _Margin, lines: list[str]) -> bool:

@@ -14,7 +14,7 @@ from .records import PROGRESS_KEYS, SOURCE_KEYS, TEXT_KEYS, TRACEBACK_KEYS, Reco
 _MEANINGFUL = {*TEXT_KEYS, *SOURCE_KEYS, *TRACEBACK_KEYS, *PROGRESS_KEYS}
 _SCALAR = str | int | float | bool | None
 _DOCKER_TEXT = "log"
-_TEXT, _LAST = operator.attrgetter("text"), operator.itemgetter(-1)
+_TEXT = operator.attrgetter("text")
 
 
 def starts(head: bytes) -> bool:
@@ -72,11 +72,13 @@ def _texts(lines: Lines) -> Lines | None:
         texts = list(map(str.encode, map(_TEXT, _decoder(keys[0], tuple(first))(lines.data))))
     except ValueError:
         return None
-    data = b"".join(texts)
-    if b"\n" not in data and keys != [_DOCKER_TEXT]:
+    data, is_docker = b"".join(texts), keys == [_DOCKER_TEXT]
+    if not is_docker and b"\n" not in data:
         data = b"\n".join(texts) + b"\n"
-    elif count_newlines(data) != len(texts) or not all(texts) or bytes(map(_LAST, texts)).strip(b"\n"):
+    elif count_newlines(data) != len(texts) or not data.endswith(b"\n"):
         return None
+    elif not is_docker and not all(text.endswith(b"\n") for text in texts):
+        return None  # a record of docker's that does not end its line is a part, and so is rightly joined
     return Lines(data, lines.numbers) if len(texts) == len(lines.numbers) and not occur_in(data) else None
 
 
