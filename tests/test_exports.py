@@ -244,3 +244,20 @@ def test_line_ends_that_were_moved_or_lost(form, sample):
         clean.culprit_ranks,
         clean.location,
     )
+
+
+def test_a_time_inside_a_message_starts_no_line():
+    kill = "slurmstepd: error: *** JOB 8812345 ON gpu-node-0007 CANCELLED AT 2026-03-04T10:50:00 DUE TO TIME LIMIT ***"
+    log = [*LOG, kill]
+    assert printed("\n".join(textwrap.fill(line, 72) for line in log))[-1] == kill
+    assert printed(" ".join(" ".join(log).split()))[-1] == kill
+
+
+def test_one_long_message_is_not_parted_from_its_prefixes():
+    line = "2026-03-04 10:40:00 [rank2]: RuntimeError: " + "the shapes differ, " * 40
+    assert printed(line) == [line]
+
+
+def test_last_pieces_that_end_near_the_margin_do_not_make_a_terminal_mail():
+    log = [lines.timeout(rank, numel=10**rank).split("\n")[0] for rank in range(4)]
+    assert printed("\n".join(at_margin(log, len(log[-1]) // 2 + 3))) == log

@@ -14,7 +14,7 @@ _HEAD = (
 )
 _EXCEPTION = rb"(?<!: )(?:[\w.]{0,80}(?:Error|Exception):|KeyboardInterrupt)(?: |$)"
 _PREFIXES = rb"(?:%s|%s){0,3}" % (_WRAPPER, _TIME)
-_START = rb"(?<= )(?<! AT )(?<! at )(?<!time : )(?:%s(?:\[rank\d+\]: ?(?:%s)?(?:%s)?|%s|%s)|%s)" % (
+_START = rb"(?<![^ ])(?<! AT )(?<! at )(?<!time : )(?:%s(?:\[rank\d+\]: ?(?:%s)?(?:%s)?|%s|%s)|%s)" % (
     _PREFIXES,
     _TIME,
     _HEAD,
@@ -33,7 +33,10 @@ def parted(lines: Lines) -> Lines:
     line = lines.data[start:end]
     if len(line) < max(_SHORTEST, middle) or line.count(b"  ") > len(line) // _SHORTEST or b"\r" in line:
         return lines
-    line = re.sub(_FRAME, rb"  \1\n    ", re.sub(_START, rb"\n\g<0>", line).replace(b" \n", b"\n"))
+    line = re.sub(_START, rb"\n\g<0>", line).replace(b" \n", b"\n").lstrip(b"\n")
+    if line.count(b"\n") < 2:
+        return lines
+    line = re.sub(_FRAME, rb"  \1\n    ", line)
     index = lines.data.count(b"\n", 0, start)
     numbers = [*lines.numbers[:index], *[lines.numbers[index]] * line.count(b"\n"), *lines.numbers[index:]]
     return Lines(lines.data[:start] + line + lines.data[end:], numbers)

@@ -44,8 +44,10 @@ class _Margin(NamedTuple):
 
     def continues(self, above: str, line: str, begun: str) -> bool:
         """`begun` is the start of the line that `above` ends."""
-        if self.glue(above, line) is None or _LINE_START.match(line):
+        if self.glue(above, line) is None:
             return False
+        if _LINE_START.match(line):
+            return line[0].isdigit() and above.endswith((" at", " AT", " at ", " AT "))
         if self.mid_word:
             starts = line.startswith("  ") and begun.startswith(("  ", "Traceback"))
         else:
@@ -76,7 +78,7 @@ def _has_wide_line(data: bytes) -> bool:
     end, reach = len(data), _WIDEST + 2
     while end > reach and (first := data.find(b"\n", end - reach, end)) >= 0:
         end = first
-    return end > reach and data[end - reach : end].isascii()
+    return end > reach and (line := data[end - reach : end]).isascii() and b" " in line.strip()
 
 
 def _split(data: bytes) -> list[str]:
@@ -93,7 +95,7 @@ def _margin_of(data: bytes) -> _Margin | None:
     longest = list(itertools.islice((line for line in lines if " " in line.strip()), 3))
     # Not only the longest, because a title or a sentence around the log may be wider than the wrap.
     for width in sorted(set(map(len, longest)), reverse=True):
-        for margin in _margins_at(width, lines) if _NARROWEST <= width <= _WIDEST else ():
+        for margin in _margins_at(width, in_order) if _NARROWEST <= width <= _WIDEST else ():
             if _is_credible(margin, in_order):
                 return margin
         if any(len(line) == width and _LINE_START.match(line) for line in longest):
@@ -106,20 +108,24 @@ def _may_be_wrapped(lines: list[str]) -> bool:
     lengths = list(map(len, lines))
     least = sorted(lengths)[-_LONGEST_LOOKED_AT:][0]
     longest = itertools.compress(itertools.pairwise(lines), map(least.__le__, lengths))
-    return any(
-        line and not _LINE_START.match(line) and _shape(above) != _shape(line)
-        for above, line in deque(longest, _LONGEST_LOOKED_AT)
-    )
+    return any(itertools.starmap(_may_continue, deque(longest, _LONGEST_LOOKED_AT)))
+
+
+def _may_continue(above: str, line: str) -> bool:
+    return bool(line) and not _LINE_START.match(line) and _shape(above) != _shape(line)
 
 
 def _shape(line: str) -> str:
     return line[:6].translate(_DIGITS)
 
 
-def _margins_at(width: int, longest_first: list[str]) -> list[_Margin]:
+def _margins_at(width: int, lines: list[str]) -> list[_Margin]:
     """The likelier first. A terminal's lines pile up at the margin, and a mail's spread out before it."""
-    long = itertools.takewhile(lambda line: len(line) >= width - 8, longest_first)
-    shapes = {line.translate(_DIGITS) for line in long if len(line) <= width}
+    shapes = {
+        above.translate(_DIGITS)
+        for above, line in itertools.pairwise(lines)
+        if width - 8 <= len(above) <= width and _may_continue(above, line)
+    }
     full = [shape for shape in shapes if len(shape) == width]
     terminal = _Margin(width, mid_word=True, trimmed=not any(shape.endswith(" ") for shape in full))
     mail = _Margin(width, mid_word=False)
