@@ -261,3 +261,9 @@ def test_one_long_message_is_not_parted_from_its_prefixes():
 def test_last_pieces_that_end_near_the_margin_do_not_make_a_terminal_mail():
     log = [lines.timeout(rank, numel=10**rank).split("\n")[0] for rank in range(4)]
     assert printed("\n".join(at_margin(log, len(log[-1]) // 2 + 3))) == log
+
+
+@pytest.mark.parametrize("tag", ["[default1]:", "[1,3]<stderr>:", "(Worker pid=41) "])
+def test_lines_that_ran_together_are_parted_at_a_launchers_tag(tag):
+    log = [f"{tag}loaded shard {number}, with nothing else to show where it starts" for number in range(9)]
+    assert printed(" ".join(log)) == log

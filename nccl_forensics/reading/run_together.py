@@ -5,7 +5,8 @@ import re
 from .lines import Lines
 
 _SHORTEST = 400
-_WRAPPER = rb"(?:\d{1,5}: |\[default\d+\]: ?|\[\d+,\d+\]<std\w+>: ?|\(\w+ pid=[^()]{1,40}\) )"
+_TAG = rb"(?:\[(?:default|rank)\d+\]:|\[[\d,]+\]<std\w+>:|\(\w+ pid=[^()]{1,40}\)) ?"
+"""These always start a line. A bare number, as srun prints it, does so only before something else that does."""
 _TIME = rb"\[?\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d[\d.,Z]*\]? "
 _HEAD = (
     rb"\[[IWEF][\d ]|[IWEF]\d{4} \d|[\w.-]{1,64}:\d+:\d+ \[\d|(?:DEBUG|INFO|WARNING|ERROR|CRITICAL):\w"
@@ -13,15 +14,8 @@ _HEAD = (
     rb"|srun: |slurmstepd: |={20}|-{20}|Root Cause |\[\d+\]: time|(?:time|host|rank|exitcode|traceback) : |error_file: "
 )
 _EXCEPTION = rb"(?<!: )(?:[\w.]{0,80}(?:Error|Exception):|KeyboardInterrupt)(?: |$)"
-_PREFIXES = rb"(?:%s|%s){0,3}" % (_WRAPPER, _TIME)
-_START = rb"(?<![^ ])(?<! AT )(?<! at )(?<!time : )(?:%s(?:\[rank\d+\]: ?(?:%s)?(?:%s)?|%s|%s)|%s)" % (
-    _PREFIXES,
-    _TIME,
-    _HEAD,
-    _HEAD,
-    _TIME,
-    _EXCEPTION,
-)
+_PREFIXES = rb"(?:\d{1,5}: |%s|%s){0,4}" % (_TAG, _TIME)
+_START = rb"(?<![^ ])(?<! AT )(?<! at )(?<!time : )(?:%s(?:%s|%s|%s)|%s)" % (_PREFIXES, _HEAD, _TAG, _TIME, _EXCEPTION)
 _FRAME = rb'(?m)^(File "[^"\n]{1,400}", line \d+, in \S+) (?=\S)'
 
 
