@@ -3,7 +3,7 @@
 from collections import Counter
 
 from ..events import Absentees, Echo, Progress, Stopped, StuckWork
-from ..timeline import DEFAULT_GROUP, Attempt, Call, Process, site_of
+from ..timeline import DEFAULT_GROUP, Attempt, Call, Process, State, site_of
 from .findings import cite
 from .stall import Link, Stall, at_boundary, cite_call, is_sharded, said
 from .waits import chain_from, is_stray
@@ -77,11 +77,13 @@ def lone_rank0(attempt: Attempt, waiters: list[Process]) -> Stall | None:
         sign = attempt.notices.get("state_dict_gather") or said(attempt, waiters, "saving") or sign
     elif not at_boundary(call):
         return None
-    gone = len(others) > 1 and all(other.state in ("silent", "exited") for other in others) and bool(attempt.exits)
+    gone = (
+        len(others) > 1 and all(other.state in (State.SILENT, State.EXITED) for other in others) and bool(attempt.exits)
+    )
     # If an NCCL error ended rank 0 before any time was up, ranks that the launcher then stopped may have waited too.
     failed_early = isinstance(call.event, StuckWork) and not call.event.timed_out
     gone &= not (failed_early and attempt.events.only(Stopped))
-    if len(others) == 1 and others[0].state != "unseen" and not gone and not sign:
+    if len(others) == 1 and others[0].state is not State.UNSEEN and not gone and not sign:
         return None
     stall = _stall(attempt, "lone", waiters, waiters, named=bool(sign) or gone)
     stall.odd_call, stall.rest, stall.odd = call, [], waiters if stall.named else []
@@ -100,17 +102,17 @@ def silent(attempt: Attempt, waiters: list[Process], links: list[Link]) -> Stall
     missing = [_process(attempt, rank) for rank in range(attempt.world_size) if rank not in reporting]
     if not missing:
         return None
-    left = [process for process in missing if process.state == "exited"]
+    left = [process for process in missing if process.state is State.EXITED]
     if left and len(left) <= len(waiters):
         # One that left against one that waits may be the last two of many, and then the waiter had more to do.
         return _stall(attempt, "absent", waiters, left, named=len(left) < len(waiters) or attempt.world_size_known)
     if len(missing) > len(waiters) or (
-        len(waiters) == 1 and missing[0].state == "unseen" and not attempt.world_size_known
+        len(waiters) == 1 and missing[0].state is State.UNSEEN and not attempt.world_size_known
     ):
         return None
     stall = _stall(attempt, "absent", waiters, missing, named=False)
     assert stall.rest_call
-    if len(missing) == 1 and missing[0].state in ("silent", "busy"):
+    if len(missing) == 1 and missing[0].state in (State.SILENT, State.BUSY):
         (process,) = missing
         whole_job = attempt.world_size_known or bool(attempt.exits) or (process.rank == 0 and len(waiters) >= 3)
         # Nodes have even numbers of GPUs, so an odd count across nodes means that the last rank was never seen.
@@ -128,7 +130,7 @@ def silent(attempt: Attempt, waiters: list[Process], links: list[Link]) -> Stall
             stall.chain = chain_from(missing, [*short[:1], *links])
     if not stall.firm:
         has = verb(missing, "has", "have")
-        supplied = all(process.state != "unseen" for process in missing)
+        supplied = all(process.state is not State.UNSEEN for process in missing)
         stall.notes.append(f"{who(missing)} printed no timeout" if supplied else f"{who(missing)} {has} no report here")
     return stall
 
@@ -139,7 +141,7 @@ def _spans_nodes(attempt: Attempt) -> bool:
 
 def _may_be_a_waiter(attempt: Attempt, process: Process, waiters: list[Process]) -> bool:
     """Whether the rank may have waited like the rest, and not come to say so."""
-    if process.sample or process.state == "busy":
+    if process.sample or process.state is State.BUSY:
         return False
     lost = [echo for waiter in waiters if not waiter.wait.timeout_ms and (echo := waiter.echo("closed"))]
     if len(lost) == len(waiters) and not attempt.world_size_known:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from ..events import Dump, Progress
 from ..parsing import Digest
 from ..reading import Skipped
-from ..timeline import Attempt, Ranks
+from ..timeline import Attempt, Ranks, State
 from .wording import ranks_in_words
 
 _LISTED = 3
@@ -40,7 +40,7 @@ def measure(digests: list[Digest], skipped: list[Skipped], attempt: Attempt) -> 
         cut_short=[Skipped(digest.file, reason) for digest in read if (reason := digest.why_incomplete)],
         nothing_recognised=[digest.file for digest in read if digest.size and not digest.events],
         world_size=attempt.world_size if attempt.world_size_known else None,
-        ranks_seen=sum(process.state != "unseen" or bool(process.exit) for process in attempt.ranks.values()),
+        ranks_seen=sum(process.state is not State.UNSEEN or bool(process.exit) for process in attempt.ranks.values()),
     )
 
 
@@ -57,7 +57,7 @@ def is_recognised(digests: list[Digest]) -> bool:
 def coverage_notes(coverage: Coverage, attempt: Attempt, stalled: bool) -> list[str]:
     notes = [*attempt.losses, *attempt.assumptions]
     if stalled and attempt.groups:
-        seen_ranks = (rank for rank, process in attempt.ranks.items() if process.state != "unseen")
+        seen_ranks = (rank for rank, process in attempt.ranks.items() if process.state is not State.UNSEEN)
         named = (rank for _, ranks in attempt.absentees for rank in ranks)
         unseen = Ranks.of(range(attempt.world_size)).without([*seen_ranks, *named])
         if unseen and not attempt.unnamed:

@@ -4,7 +4,7 @@ import functools
 from collections import Counter, defaultdict
 
 from ..events import Event, Exit, Fault, OutOfStep, Stack, StuckWork
-from ..timeline import Attempt, Process, fatal_signal, short_host, site_of
+from ..timeline import Attempt, Process, State, fatal_signal, short_host, site_of
 from .faults import LAST_RESORT, LINK, MACHINE, Meaning, meaning_of
 from .findings import HIGH, LOW, MEDIUM, POSSIBLE, Evidence, Finding, Location, cite, locate, precedes
 from .troubles import Trouble, find_troubles
@@ -117,7 +117,7 @@ def _assign_blame(attempt: Attempt, finding: Finding, affected: list[Process], r
     # More faults than names: the launcher shows only the first process that it saw die.
     hidden = len(ranked) == 1 and len(nameless) > 1
     # So too where other ranks' errors cannot be seen, or where the error is in the program's text.
-    unexplained = any(p.exit and p.exit.exit_code == 1 and p.state == "unseen" for p in attempt.ranks.values())
+    unexplained = any(p.exit and p.exit.exit_code == 1 and p.state is State.UNSEEN for p in attempt.ranks.values())
     folded = "lines_folded" in attempt.notices and finding.cause != "gpu_hardware"
     static = any(each.error and each.error.exception in _SAME_ON_EVERY_RANK for each in ranked)
     hidden |= not others_went_on and (static or folded or (unexplained and bool(attempt.losses)))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ..events import Frame
 from ..events.text import shareable
-from ..timeline import DEFAULT_GROUP, Attempt, Group, Process, Ranks, fatal_signal, site_of
+from ..timeline import DEFAULT_GROUP, Attempt, Group, Process, Ranks, State, fatal_signal, site_of
 from .findings import Evidence, Finding, cite
 from .stall import Stall, cite_call
 from .waits import group_in_words
@@ -70,7 +70,9 @@ def group_pictures(attempt: Attempt, finding: Finding, stall: Stall | None) -> l
     if finding.outcome != "failed" or (finding.cause == "external_kill" and not roles):
         return []
     if not groups:
-        telling = attempt.world_size > 1 and any(process.state != "unseen" for process in attempt.ranks.values())
+        telling = attempt.world_size > 1 and any(
+            process.state is not State.UNSEEN for process in attempt.ranks.values()
+        )
         return [_picture(attempt, None, roles)] if telling and (roles or stall) else []
     return [_picture(attempt, group, roles, stall) for group in groups]
 
@@ -138,7 +140,7 @@ def _cohort(processes: list[Process], group: str, role: str | None) -> Cohort:
         completed = enqueued
     hosts = {process.host for process in processes}
     event = wait.event if wait else counters[0].event if counters else first.error or first.alive or first.exit
-    state = "waiting elsewhere" if first.state == "waiting" and not wait else first.state
+    state = "waiting elsewhere" if first.state is State.WAITING and not wait else first.state.value
     if state == "unseen" and all(fatal_signal(process.exit) == 15 for process in processes):
         state = "unseen until stopped"
     return Cohort(

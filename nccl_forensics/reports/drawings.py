@@ -11,6 +11,7 @@ from ..diagnosis import Cohort, CohortStack, Diagnosis, GroupPicture
 from ..diagnosis.wording import ranks_in_words
 from ..events import Frame
 from ..events.text import shareable
+from ..timeline import State
 from . import facts
 
 LABEL_WIDTH, COLUMN_WIDTH, ROW_HEIGHT, TEXT_WIDTH = 130, 44, 32, 470
@@ -129,9 +130,11 @@ def rank_map(diagnosis: Diagnosis) -> RankMap | None:
 def _shades(diagnosis: Diagnosis) -> dict[int, str]:
     """Of the ranks that are not unknown."""
     ranks, verdict = diagnosis.attempt.ranks, diagnosis.verdict
-    heard = {rank: process.state for rank, process in ranks.items() if process.state not in ("silent", "unseen")}
+    heard = {
+        rank: process.state for rank, process in ranks.items() if process.state not in (State.SILENT, State.UNSEEN)
+    }
     return (
-        {rank: "waiting" if state == "waiting" else "running" for rank, state in heard.items()}
+        {rank: "waiting" if state is State.WAITING else "running" for rank, state in heard.items()}
         | {rank: "bad host" for rank, process in ranks.items() if process.host in verdict.exclude_hosts}
         | dict.fromkeys(verdict.suspect_ranks, "suspect")
         | dict.fromkeys(verdict.culprit_ranks, "culprit")

@@ -94,7 +94,7 @@ def timeline_rows(attempt: Attempt) -> Iterator[Row]:
         process = attempt.ranks.get(rank) or Process(rank)
         rows = list(_process_rows(process))
         if not process.waits:
-            rows.append({"group": DEFAULT_GROUP, "state": process.state})
+            rows.append({"group": DEFAULT_GROUP, "state": process.state.value})
         for row in rows:
             yield dict.fromkeys(TIMELINE_COLUMNS) | {"rank": rank, "host": process.host} | row
 

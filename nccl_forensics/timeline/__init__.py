@@ -8,7 +8,7 @@ from . import recorders, states
 from .folding import Folder
 from .identity import Identities, Layout, short_host
 from .loose_ranks import forget_implausible_ranks
-from .model import DEFAULT_GROUP, Attempt, Call, Group, Process
+from .model import DEFAULT_GROUP, Attempt, Call, Group, Process, State
 from .ranks import Ranks
 from .runs import Job, Segment, find_twins, split_attempts, split_jobs, stale_dumps
 from .setting import describe_setting
@@ -18,8 +18,8 @@ from .states import fatal_signal, signal_name, signal_number
 from .unread import unread_failures
 
 __all__ = [
-    "DEFAULT_GROUP", "Attempt", "Call", "Group", "Job", "Layout", "Process", "Ranks", "Site", "build_attempts",
-    "fatal_signal", "short_host", "signal_name", "signal_number", "site_of",
+    "DEFAULT_GROUP", "Attempt", "Call", "Group", "Job", "Layout", "Process", "Ranks", "Site", "State",
+    "build_attempts", "fatal_signal", "short_host", "signal_name", "signal_number", "site_of",
 ]  # fmt: skip
 
 

@@ -1,6 +1,7 @@
 """One answer for all evidence: where was each rank when the job stopped?"""
 
 from collections.abc import Sequence
+from enum import Enum
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -29,6 +30,20 @@ from .sites import Site, site_of
 DEFAULT_GROUP = "0"
 UNKNOWN_GROUP = "?"
 _MAY_BE_POINT_TO_POINT = {"SEND", "RECV", "COALESCED"}
+
+
+class State(Enum):
+    WAITING = "waiting"
+    RAISED = "raised"
+    CRASHED = "crashed"
+    EXITED = "exited"
+    BUSY = "busy"
+    """Alive, and outside collectives."""
+    SILENT = "silent"
+    """Its report would be in these files, and is not."""
+    UNSEEN = "unseen"
+
+    __hash__ = object.__hash__  # Enum's own is a Python function, and is called once for each rank
 
 
 class Call(Struct):
@@ -87,8 +102,7 @@ class Process(Struct, eq=False):
     pid: int | None = None
     gpu: int | None = None
     bus_id: str | None = None
-    state: str = "unseen"
-    """"waiting", "raised", "crashed", "exited", "busy", "silent" or "unseen"."""
+    state: State = State.UNSEEN
     waits: list[Call] = []
     """Oldest first, so the first is the one that holds the rank up."""
     history: list[Call] = []

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 
 from ..events import Communicator, DumpSignal, Echo, Event, Exit, Fault, Progress, Stack, Stopped, StuckWork, WorkStatus
 from .folding import Folder
-from .model import Attempt, Process
+from .model import Attempt, Process, State
 from .runs import Segment
 from .states import fatal_signal
 
@@ -15,7 +15,7 @@ _MANY_RANKS = 1024
 
 def mark_silent(folder: Folder, segments: list[Segment]) -> None:
     attempt = folder.attempt
-    all_seen = sum(process.state != "unseen" for process in attempt.ranks.values()) >= attempt.world_size
+    all_seen = sum(process.state is not State.UNSEEN for process in attempt.ranks.values()) >= attempt.world_size
     far_too_few = attempt.world_size > 2 * len(attempt.ranks) + _MANY_RANKS
     if attempt.losses or not attempt.groups or all_seen or far_too_few or _may_be_anyones_report(folder):
         return
@@ -27,8 +27,8 @@ def mark_silent(folder: Folder, segments: list[Segment]) -> None:
     dump_was_asked = any(type(process.alive) is DumpSignal for process in waiters)
     for rank in _in_own_file(folder, segments, reporters) | _in_shared_file(folder, segments, reporters):
         process = folder.rank(rank)
-        if process.state == "unseen" and not _must_have_spoken(process, dump_was_asked):
-            process.state = "silent"
+        if process.state is State.UNSEEN and not _must_have_spoken(process, dump_was_asked):
+            process.state = State.SILENT
 
 
 def _may_be_anyones_report(folder: Folder) -> bool:
@@ -66,7 +66,7 @@ def _in_own_file(folder: Folder, segments: list[Segment], reporters: dict[str, l
             continue
         process = folder.rank(file_ranks[file])
         may_stop_before_its_report = some_stop_in_mid_report and not process.exit
-        if process.state == "unseen" and not may_stop_before_its_report and not _stops_early(process, waiters):
+        if process.state is State.UNSEEN and not may_stop_before_its_report and not _stops_early(process, waiters):
             heard.add(file_ranks[file])
     return heard
 

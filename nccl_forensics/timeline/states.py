@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ..events import DumpSignal, Event, Exit, Stack, StuckWork
 from .folding import Folder
-from .model import DEFAULT_GROUP, UNKNOWN_GROUP, Attempt, Call, Group, Process
+from .model import DEFAULT_GROUP, UNKNOWN_GROUP, Attempt, Call, Group, Process, State
 from .sites import site_of
 from .survival import set_aside_survived
 
@@ -213,25 +213,25 @@ def _spread_hosts(attempt: Attempt, ranks_per_node: int | None) -> None:
             process.local_rank = rank % ranks_per_node
 
 
-def _state(process: Process) -> str:
+def _state(process: Process) -> State:
     if process.error and process.error.kind == "exception":
-        return "raised"
+        return State.RAISED
     if process.error:
-        return "crashed"
+        return State.CRASHED
     if process.waits:
-        return "waiting"
+        return State.WAITING
     signal = fatal_signal(process.exit)
     if signal in (4, 7, 8, 11) or (signal == 9 and not process.stopped and process.exit.launcher != "srun"):  # type: ignore[union-attr]
-        return "crashed"
+        return State.CRASHED
     if process.progress and process.progress[-1].activity in ("finished", "exiting"):
         process.left = process.left or process.progress[-1]
     if process.exit and process.exit.exit_code == 0:
         process.left = process.exit
     if process.left:
-        return "exited"
+        return State.EXITED
     # A waiter answers the dump signal too, and only the counters tell it from a rank with nothing pending.
     if process.sample or process.has_dump or (isinstance(process.alive, DumpSignal) and process.counters):
-        return "busy"
+        return State.BUSY
     if process.alive is None and (process.stopped or signal == 15):
         process.alive = process.stopped or process.exit
-    return "unseen"
+    return State.UNSEEN

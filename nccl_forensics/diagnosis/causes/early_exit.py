@@ -1,6 +1,6 @@
 """A rank finished cleanly while others still needed it."""
 
-from ...timeline import Attempt
+from ...timeline import Attempt, State
 from ..findings import HIGH, LOW, MEDIUM, POSSIBLE, Finding, cite, precedes
 from ..stall import Stall
 from ..wording import at_number, call_in_words, who
@@ -16,7 +16,7 @@ def judge(attempt: Attempt, stall: Stall) -> Finding | None:
         return None
     needed = f"while {who(stall.rest)} still needed it in {call_in_words(call)}{at_number(call)}"
     summary = f"{stall.subject} finished and left {needed}"
-    if left := next((process.left for process in stall.odd if process.state == "exited"), None):
+    if left := next((process.left for process in stall.odd if process.state is State.EXITED), None):
         lost = any(process.echo("closed") for process in stall.rest)
         weight = HIGH if lost and stall.named else MEDIUM
         return stall.finding(CAUSE, weight, summary, [cite(left, f"{who(stall.odd)} ended without an error")])

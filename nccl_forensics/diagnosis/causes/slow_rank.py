@@ -1,7 +1,7 @@
 """A rank is alive, but busy or stuck outside collectives."""
 
 from ...events import Progress
-from ...timeline import Attempt, site_of
+from ...timeline import Attempt, State, site_of
 from ..absence import last_activity
 from ..findings import HEDGE, HIGH, LOW, MEDIUM, POSSIBLE, Evidence, Finding, cite, locate
 from ..stall import Stall
@@ -20,7 +20,7 @@ def judge(attempt: Attempt, stall: Stall) -> Finding | None:
         return stall.finding(
             CAUSE, POSSIBLE, "a rank that is not in these logs was busy or stuck", action="collect_more"
         )
-    if stall.pattern != "absent" or not call or all(process.state == "exited" for process in stall.odd):
+    if stall.pattern != "absent" or not call or all(process.state is State.EXITED for process in stall.odd):
         return None
     first = stall.odd[0]
     evidence: list[Evidence] = []
