@@ -2,6 +2,7 @@
 
 from .kinds import (
     Absentees,
+    Activity,
     Communicator,
     Desync,
     Dump,
@@ -32,7 +33,8 @@ from .origin import NOBODY, STREAM, Origin, Speaker, from_clock, to_clock
 from .selecting import EventList, precedes
 
 __all__ = [
-    "NOBODY", "STREAM", "Absentees", "Communicator", "Desync", "Dump", "DumpSignal", "DumpedGroup", "Echo", "Entry",
+    "NOBODY", "STREAM", "Absentees", "Activity",
+    "Communicator", "Desync", "Dump", "DumpSignal", "DumpedGroup", "Echo", "Entry",
     "Event", "EventList", "Exit", "Fault", "Fingerprint", "Frame", "Identity", "Issued", "Kill", "Launches", "NcclCall",
     "Notice", "Origin", "OutOfStep", "Piece", "Progress", "Speaker", "Stack", "Stopped", "StuckWork", "WorkStatus",
     "from_clock", "precedes", "to_clock",

@@ -1,6 +1,6 @@
 """The events. A grammar terminal fills the field of the same name, and its annotation gives the type."""
 
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -241,16 +241,26 @@ class Stack(Event, frozen=True):
     is_failure = True
 
 
+Activity = Literal[
+    "stopped_early", "evaluation_failed", "skipped", "gave_up", "finished", "exiting",
+    "saved", "saving", "scored", "done", "evaluating", "preparing", "working",
+]  # fmt: skip
+"""When a line holds several of these words, the first in this order says most."""
+
+
 class Progress(Event, frozen=True):
     """What a line of ordinary output says the program was doing."""
 
     step: int | None = None
     total: int | None = None
     epoch: int | None = None
-    activity: str | None = None
+    activity: Activity | None = None
     elapsed_s: int | None = None
     is_bar: bool = False
     ends_file: bool = False
+    epochs: int | None = None
+    process: int | None = None
+    """The number of a process, a worker or a GPU, which is a rank only in a job of one node."""
 
 
 class Entry(NamedTuple):

@@ -5,11 +5,11 @@ import itertools
 import re
 from collections import Counter, deque
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, get_args
 
 from msgspec.structs import replace
 
-from ..events import Event, Origin, Progress
+from ..events import Activity, Event, Origin, Progress
 from ..reading import Block
 from .budget import Budget
 from .prefixes import read_lead
@@ -25,11 +25,9 @@ _CPP_STACK = (b"Exception raised from", b"frame #")
 _NOT_THE_PROGRAMS = re.compile(rb"frame #|\] NCCL INFO |Exception raised from")
 _NOTHING_TO_READ = re.compile(rb"\s{0,64}(?:terminate called.{0,200}\s{0,64})?")
 _FILL = re.compile(rb"((?:\xe2\x96\x88){10}|#{10}| {10})(?:\xe2\x96\x88|#| )+")
-# When a line holds several of these words, the first in this order says most.
-_ACTIVITIES = (
-    "stopped_early", "skipped", "evaluation_failed", "gave_up", "finished", "exiting",
-    "saved", "saving", "scored", "evaluating", "preparing",
-)  # fmt: skip
+_ACTIVITIES: tuple[Activity, ...] = get_args(Activity)
+_COUNTERS = ("bar", "step", "epoch", "share")
+"""The first of these that gives a step gives its total too."""
 
 
 _Line = tuple[bytes, int, bool]
@@ -103,35 +101,51 @@ class LookBack:
         # A terminal shows only what follows the last carriage return.
         text = next((part for part in reversed(line.rsplit(b"\r", 4)) if part.strip()), b"")
         text = _FILL.sub(rb"\1", text[: 8 * _LINE_BYTES])[:_LINE_BYTES]
-        found = _search(text.lower().translate(DIGITS))
+        found = _telling_rules(text.lower().translate(DIGITS), glued)
         if not found:
             return None
-        bar = next((each for each in found if each.rule == "bar"), None)
-        if glued:
-            found = tuple(each for each in found if bar and each.start <= bar.start)
-        rules = {each.rule for each in found}
-        if not rules - {"rank"} or ("prose" in rules and not bar):
-            return None
-        fields: dict[str, Any] = {}
-        for each in sorted(found, key=lambda each: each is not bar):
-            if "step" not in fields or each.rule != "step":
-                fields = {name: text[start:stop] for name, start, stop in each.fields} | fields
-        elapsed = fields.pop("elapsed", b"").split(b":")
-        fields = {name: int(value) for name, value in fields.items()}
+        rules, fields = {each.rule for each in found}, _fields(text, found)
         lead, clock = read_lead(line[:100], self._budget)
-        speaker = lead.wrappers if glued or bar else lead.speaker
+        speaker = lead.wrappers if glued or "bar" in rules else lead.speaker
         if (rank := fields.pop("rank", None)) is not None and speaker.rank is None:
             speaker = speaker._replace(rank=rank)
         return Progress(
             Origin(self._file, number, text.decode(errors="replace").strip(), None if glued else clock),
             speaker,
             activity=next((activity for activity in _ACTIVITIES if activity in rules), None),
-            elapsed_s=functools.reduce(lambda total, part: total * 60 + int(part), elapsed, 0) if bar else None,
-            is_bar=bar is not None,
+            is_bar="bar" in rules,
             **fields,
         )
 
 
 @functools.lru_cache(20_000)
-def _search(shape: bytes) -> tuple[Found, ...]:
-    return tuple(searcher("progress").search(shape))
+def _telling_rules(shape: bytes, glued: bool) -> tuple[Found, ...]:
+    found = searcher("progress").search(shape)
+    bar = next((each for each in found if each.rule == "bar"), None)
+    if glued:
+        found = [each for each in found if bar and each.start <= bar.start]
+    if not bar and _is_prose(shape, found):
+        return ()
+    return tuple(found) if {each.rule for each in found} - {"rank", "process", "prose"} else ()
+
+
+def _is_prose(shape: bytes, found: list[Found]) -> bool:
+    """What follows the colon of a logged error is the error's message, which may well be a sentence."""
+    prose = next((each for each in found if each.rule == "prose"), None)
+    if prose is None:
+        return False
+    return not any(
+        each.rule in ("evaluation_failed", "skipped") and b":" in shape[each.end : prose.start] for each in found
+    )
+
+
+def _fields(text: bytes, found: tuple[Found, ...]) -> dict[str, Any]:
+    spans: dict[str, bytes] = {}
+    for each in sorted(found, key=lambda each: _COUNTERS.index(each.rule) if each.rule in _COUNTERS else 0):
+        taken = ("step", "total") if "step" in spans else ()
+        spans = {name: text[start:stop] for name, start, stop in each.fields if name not in taken} | spans
+    elapsed = spans.pop("elapsed", None)
+    fields = {name: int(value) for name, value in spans.items()}
+    if elapsed:
+        fields["elapsed_s"] = functools.reduce(lambda total, part: total * 60 + int(part), elapsed.split(b":"), 0)
+    return fields

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from ..events import Frame
 
@@ -21,13 +21,17 @@ _OPS = {
     "broadcast_object_list": "BROADCAST", "all_gather": "ALLGATHER", "all_gather_object": "ALLGATHER",
     "all_gather_into_tensor": "_ALLGATHER_BASE", "reduce_scatter_tensor": "_REDUCE_SCATTER_BASE", "reduce": "REDUCE",
     "reduce_scatter": "REDUCE_SCATTER", "gather": "GATHER", "gather_object": "GATHER", "scatter": "SCATTER",
+    "all_gather_single": "_ALLGATHER_BASE", "reduce_scatter_single": "_REDUCE_SCATTER_BASE",
     "all_to_all": "ALLTOALL", "all_to_all_single": "ALLTOALL", "send": "SEND", "recv": "RECV",
 }  # fmt: skip
 _LIBRARY_EVALUATION = {
     "evaluate", "_evaluate", "evaluation_loop", "prediction_loop", "prediction_step", "validation_step", "test_step",
     "run_evaluation", "_run_evaluate", "_evaluation_step", "_run_sanity_check", "evaluate_and_print_results",
+    "gather_for_metrics",
 }  # fmt: skip
-_EVALUATION = {"eval", "evaluate", "evaluation", "validate", "validation", "valid", "val", "test", "predict"}
+_EVALUATION = {
+    "eval", "evaluate", "evaluation", "validate", "validation", "valid", "val", "test", "predict", "score", "inference",
+}  # fmt: skip
 # `train_and_evaluate` is the whole loop, and `validate_config` checks settings.
 _NOT_EVALUATION = {
     "train",
@@ -43,24 +47,35 @@ _NOT_EVALUATION = {
     "get",
     "build",
 }
+_HELD_OUT_DATA = re.compile(r"(?<![a-z])(?:val|valid|eval|test|dev)_|_(?:val|eval|test)\b")
+_IN_A_STEP = {
+    "training_step", "train_step", "get_batch_samples", "on_train_batch_start", "on_train_batch_end", "on_step_end",
+    "optimizer_step", "clip_grad_norm_",
+}  # fmt: skip
 _STARTING = {"init_process_group", "_new_process_group_helper", "_create_c10d_store", "_store_based_barrier"}
 _TEARING_DOWN = {"__del__", "_exit_function", "_run_finalizers", "_exitfunc", "destroy_process_group"}
 _ENTRY_POINTS = {"<module>", "_run_module_as_main", "_bootstrap", "_wrap", "spawn_main", "run_path"}
 
 
+Phase = Literal[
+    "starting", "training", "step", "forward", "backward", "buffer_sync", "sharding", "gpu_sync", "loading", "new_pass",
+    "epoch_end", "evaluation", "held_out_data", "metric", "saving", "subgroup", "teardown",
+]  # fmt: skip
+_MOST_TELLING: tuple[Phase, ...] = ("starting", "saving", "evaluation", "loading", "backward", "forward")
+
+
 class Site(NamedTuple):
     op: str | None = None
     """The torch.distributed call in the stack."""
-    phases: frozenset[str] = frozenset()
+    phases: frozenset[Phase] = frozenset()
     user_frames: tuple[Frame, ...] = ()
     is_launcher: bool = False
     from_entry_point: bool = False
     """A traceback that a handler prints starts at the handler, not at the program's entry point."""
 
     @property
-    def phase(self) -> str | None:
-        order = ("starting", "saving", "evaluation", "loading", "backward", "forward")
-        return next((phase for phase in order if phase in self.phases), None)
+    def phase(self) -> Phase | None:
+        return next((phase for phase in _MOST_TELLING if phase in self.phases), None)
 
     @property
     def key(self) -> tuple[object, ...]:
@@ -80,23 +95,41 @@ def is_library(frame: Frame) -> bool:
 def site_of(frames: tuple[Frame, ...]) -> Site:
     if not frames:
         return Site()
-    calls = (f.function for f in frames if f.file.endswith("distributed_c10d.py") and f.function in _OPS)
-    spawning = frames[-1].file.endswith("multiprocessing/spawn.py") and frames[-1].function == "join"
-    phases = {phase for frame in frames for phase in _phases(frame)}
-    if _READS_THE_GPU.search(frames[-1].source) and not phases & {"loading", "saving"}:
-        # On NCCL backward returns at once, and a training step waits for its gradients where it next reads a value.
-        phases |= {"gpu_sync", "backward"} if "training" in phases and "evaluation" not in phases else {"gpu_sync"}
-    return Site(
-        _OPS.get(next(calls, "")),
-        frozenset(phases),
-        tuple(frame for frame in frames if not is_library(frame)),
-        spawning or any(_LAUNCHER.search(frame.file) for frame in frames),
-        frames[0].function in _ENTRY_POINTS or frames[0].file.endswith("errors/__init__.py"),
+    user_frames = tuple(frame for frame in frames if not is_library(frame))
+    from_entry_point = frames[0].function in _ENTRY_POINTS or frames[0].file.endswith("errors/__init__.py")
+    return Site(_op(frames), _all_phases(frames, user_frames), user_frames, _is_launcher(frames), from_entry_point)
+
+
+def _op(frames: tuple[Frame, ...]) -> str | None:
+    return next(
+        (_OPS[f.function] for f in frames if f.function in _OPS and f.file.endswith("distributed_c10d.py")), None
     )
 
 
+def _is_launcher(frames: tuple[Frame, ...]) -> bool:
+    spawning = frames[-1].file.endswith("multiprocessing/spawn.py") and frames[-1].function == "join"
+    return spawning or any(_LAUNCHER.search(frame.file) for frame in frames)
+
+
+def _all_phases(frames: tuple[Frame, ...], user_frames: tuple[Frame, ...]) -> frozenset[Phase]:
+    phases = {phase for frame in frames for phase in _phases(frame)}
+    if _READS_THE_GPU.search(frames[-1].source) and not phases & {"loading", "saving"}:
+        phases.add("gpu_sync")
+        # On NCCL backward returns at once, and a training step waits for its gradients where it next reads a value.
+        if "training" in phases and "evaluation" not in phases:
+            phases.add("backward")
+    if user_frames and _names_held_out_data(user_frames[-1].source):
+        phases.add("held_out_data")
+    return frozenset(phases)
+
+
+def _names_held_out_data(source: str) -> bool:
+    """Evaluation that has no function of its own shows only in the names of its variables."""
+    return bool(_HELD_OUT_DATA.search(source)) and "train" not in source and "fit(" not in source
+
+
 def _evaluates(frame: Frame, name: str, words: set[str]) -> bool:
-    if name in _LIBRARY_EVALUATION or frame.file.endswith("evaluation_loop.py"):
+    if name in _LIBRARY_EVALUATION or name == "compute_metrics" or frame.file.endswith("evaluation_loop.py"):
         return True
     return not is_library(frame) and bool(words & _EVALUATION) and not words & _NOT_EVALUATION
 
@@ -106,16 +139,19 @@ def _saves(name: str, words: set[str]) -> bool:
 
 
 @functools.lru_cache(16384)
-def _phases(frame: Frame) -> tuple[str, ...]:
+def _phases(frame: Frame) -> tuple[Phase, ...]:
     name = frame.function.rpartition(".")[2]
     words, file, library = set(name.lower().split("_")), frame.file, is_library(frame)
-    signs = {
+    signs: dict[Phase, bool] = {
         "starting": name in _STARTING,
         "evaluation": _evaluates(frame, name, words),
         "saving": _saves(name, words),
         "loading": "torch/utils/data/" in file or name == "__getitem__",
         "backward": name == "backward" or ".backward(" in frame.source,
         "training": bool(words & {"train", "training"}),
+        "step": name in _IN_A_STEP,
+        "epoch_end": name.endswith(("epoch_end", "train_end", "fit_end")),
+        "metric": name == "_sync_ddp" or "torchmetrics/" in file,
         "forward": name == "forward",
         "buffer_sync": name in ("_sync_buffers", "_rebuild_buckets"),
         "sharding": "/fsdp/" in file or "runtime/zero/" in file,

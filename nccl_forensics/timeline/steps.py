@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from ..events import Event, Progress, precedes
 
-_PART_OF_A_STEP = (None, "scored", "skipped")
+_PART_OF_A_STEP = (None, "scored", "skipped", "done")
 
 
 class Steps:
