@@ -7,6 +7,7 @@ import io
 import os
 import pickle
 import random
+import re
 import tempfile
 
 import pytest
@@ -19,7 +20,7 @@ from nccl_forensics.parsing.scanner import Scanner
 from nccl_forensics.reading import Source, read_blocks
 from tests.accuracy import verdict_of
 from tests.simulator import FAULTS, Spec, random_spec, simulate
-from tests.simulator.damage import DAMAGE
+from tests.simulator.damage import EXCERPTS, LOST_OUTPUT
 from tests.simulator.disguises import DISGUISES
 from tests.simulator.job import write_files
 from tests.simulator.telltales import hides_a_report, singled_out
@@ -63,6 +64,36 @@ def test_every_simulated_fault_ends_its_job(fault):
         assert any(job.exit_codes.values()) == (fault != "none")
 
 
+@examples(100)
+@given(specs())
+def test_a_fault_at_any_point_of_the_loop_fails_the_job(spec):
+    job = simulate(spec)
+    finished = len(job.exit_codes) == spec.world and not any(job.exit_codes.values())
+    assert finished == (spec.fault == "none")
+
+
+def test_each_rank_draws_a_bar_with_its_own_total():
+    files = simulate(Spec(fault="uneven_dataset", rank=2, step=5, bars="all", files="rank", step_seconds=2)).files
+    assert b"\rEpoch 0: 100%" in files["rank2.log"] and b"| 5/5 [00:10<00:00,  2.0" in files["rank2.log"]
+    # The bar of a rank that waits is still open, so its timeout begins in mid-line.
+    assert re.search(rb"\| 5/6 \[[^]]*s/it\] *\[rank0\]:\[E", files["rank0.log"])
+
+
+def test_a_lone_barrier_after_training_lets_the_other_ranks_finish():
+    job = simulate(Spec(fault="rank0_barrier", saves="end"))
+    assert job.exit_codes == {0: -6, 1: 0, 2: 0, 3: 0}
+
+
+@pytest.mark.parametrize("excerpt", EXCERPTS)
+@examples(20)
+@given(specs(fault="slow_rank", progress="all", killed=""), DRAWS)
+def test_an_excerpt_is_a_few_lines_of_the_logs(excerpt, spec, draw):
+    job = simulate(spec)
+    (paste,) = EXCERPTS[excerpt](job, draw).values()
+    assert 1 <= len(paste.splitlines()) <= 15
+    assert all(any(line in log for log in job.files.values()) for line in paste.splitlines())
+
+
 @examples(150)
 @given(specs())
 def test_no_innocent_rank_is_named(spec):
@@ -70,12 +101,12 @@ def test_no_innocent_rank_is_named(spec):
     assert set(verdict_of(job.files).culprit_ranks) <= set(job.culprits)
 
 
-@pytest.mark.parametrize("damage", DAMAGE)
+@pytest.mark.parametrize("damage", LOST_OUTPUT)
 @examples(50)
 @given(specs(), DRAWS)
 def test_no_innocent_rank_is_named_from_damaged_logs(damage, spec, draw):
     job = simulate(spec)
-    files = DAMAGE[damage](job, draw)
+    files = LOST_OUTPUT[damage](job, draw)
     assume(not hides_a_report(job, files))
     assert set(verdict_of(files).culprit_ranks) <= set(job.culprits)
 

@@ -4,7 +4,8 @@
     job.write(folder)
 
 A program (`programs`) runs on the engine (`engine`) until nothing can move. Watchdogs and launchers then end the job
-(`ending`), in the words of one torch release (`messages`, `torchrun`, `dumps`).
+(`ending`), in the words of one torch release (`messages`, `torchrun`, `dumps`). `output` writes the script's own lines
+and bars.
 """
 
 from tests.simulator.job import Job, simulate

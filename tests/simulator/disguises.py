@@ -12,9 +12,13 @@ from tests.simulator.messages import wall_clock
 def _each_line(job, change):
     files = dict(job.files)
     for name, records in job.records.items():
-        files[name] = "".join(
-            change(line, record.moment) for record in records for line in record.text.split("\n")
-        ).encode()
+        lines, unfinished = [], ""
+        for record in records:
+            *finished, unfinished = (unfinished + record.written).split("\n")
+            lines += [change(line, record.moment) for line in finished]
+        if unfinished:
+            lines.append(change(unfinished, records[-1].moment))
+        files[name] = "".join(lines).encode()
     return files
 
 
@@ -38,7 +42,7 @@ def interleave(job, draw):
             keys.append((stretch, int(record.moment), delays[record.node, record.rank]))
             stretch += record.rank is None
         order = sorted(range(len(records)), key=keys.__getitem__)
-        files[name] = "".join(f"{records[index].text}\n" for index in order).encode()
+        files[name] = "".join(records[index].written for index in order).encode()
     return files
 
 
@@ -63,15 +67,18 @@ def compress(job, draw):
 
 
 def _can_repeat(record):
-    """A second COLL line would be a second call, and a second traceback without a rank a second process."""
-    return record.rank is not None and "opCount" not in record.text and not record.text.startswith("Traceback")
+    """A second COLL line would be a second call, and a second traceback without a rank a second process.
+
+    A bar goes through no handler.
+    """
+    return record.rank is not None and "opCount" not in record.text and not record.text.startswith(("Traceback", "\r"))
 
 
 def repeat(job, draw):
     """Two handlers on one stream print messages twice."""
     files = dict(job.files)
     for name, records in job.records.items():
-        copies = (f"{record.text}\n" * (1 + (_can_repeat(record) and draw.random() < 0.5)) for record in records)
+        copies = (record.written * (1 + (_can_repeat(record) and draw.random() < 0.5)) for record in records)
         files[name] = "".join(copies).encode()
     return files
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from tests.simulator import torchrun
-from tests.simulator.messages import Voice, watched
+from tests.simulator.messages import Voice, wall_clock, watched
 from tests.simulator.programs import traceback_text
 
 
@@ -17,6 +17,11 @@ class Record(NamedTuple):
     node: int
     rank: int | None  # None for the launcher
     text: str
+    end: str = "\n"  # an open bar has none, so whatever is written next begins in mid-line
+
+    @property
+    def written(self):
+        return self.text + self.end
 
 
 class Ending:
@@ -30,6 +35,7 @@ class Ending:
         self.dumped = set()
         self.last_signaller = None
         self.closing_nodes = set()
+        self.was_killed = False
         self.agenda, self.order = [], itertools.count()
 
     def run(self):
@@ -37,6 +43,8 @@ class Ending:
             if process.stop and process.stop.how != "stuck":
                 self.at(max(process.clock, process.gpu_clock) + 0.05, self.leave, process.rank)
             self.arm_watchdogs(process)
+        if self.spec.killed:
+            self.at(max(process.clock for process in self.processes) + self.spec.silence, self.kill, None)
         while self.agenda:
             moment, _, action, rank, details = heapq.heappop(self.agenda)
             if rank not in self.exit_codes:
@@ -135,6 +143,20 @@ class Ending:
             if neighbour.stream and neighbour.stream[0].call.group is group and watched(self.spec, neighbour.stream[0]):
                 noticed = max(moment, neighbour.stream[0].created) + self.draw.uniform(0.05, 1)
                 self.at(noticed, self.lose_peer, neighbour.rank, rank)
+
+    def kill(self, moment, _):
+        """SIGTERM reaches every launcher that is left. Python's default action for it prints nothing."""
+        spec = self.spec
+        alive = [rank for rank in range(spec.world) if rank not in self.exit_codes]
+        self.was_killed = bool(alive)
+        if alive and spec.killed == "time_limit":
+            when = wall_clock(moment, "%Y-%m-%dT%H:%M:%S")
+            notice = f"slurmstepd: error: *** JOB 5170 ON {spec.host(0)} CANCELLED AT {when} DUE TO TIME LIMIT ***"
+            self.records.append(Record(moment, 0, None, notice))
+        for node, ranks in itertools.groupby(alive, lambda rank: rank // spec.per_node):
+            for text in torchrun.signalled(spec, moment, node, ranks):
+                self.records.append(Record(moment, node, None, text))
+        self.exit_codes |= dict.fromkeys(alive, -15)
 
     def close_node(self, moment, _, node):
         ranks = self.spec.ranks_of(node)

@@ -43,6 +43,20 @@ class Say(NamedTuple):
     traceback: str = ""
 
 
+class Tick(NamedTuple):
+    """A tqdm bar opens (with nothing done), moves or closes."""
+
+    label: str
+    done: int
+    total: int
+    unit: str = "it"
+    closes: bool = False
+
+
+class Compute(NamedTuple):
+    seconds: float
+
+
 class Stop(NamedTuple):
     how: str  # finished, exited, raised, crashed or stuck
     error: str = ""
@@ -86,7 +100,9 @@ class Engine:
             process.clock += CALL_SECONDS
             if isinstance(action, Call):
                 self._enqueue(process, action)
-            elif isinstance(action, Say):
+            elif isinstance(action, Compute):
+                process.clock += action.seconds
+            elif isinstance(action, Say | Tick):
                 process.said.append((process.clock, action))
             elif isinstance(action, Stop):
                 process.stop = action

@@ -5,11 +5,10 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-from tests.simulator import dumps
+from tests.simulator import dumps, output
 from tests.simulator.ending import Ending, Record
 from tests.simulator.engine import Engine, Process
 from tests.simulator.layouts import groups_by_rank
-from tests.simulator.messages import wall_clock
 from tests.simulator.programs import Script
 from tests.simulator.spec import CAUSES, Spec
 
@@ -23,6 +22,8 @@ class Job:
     records: dict[str, list[Record]]  # of each log file
     timed_out: dict  # rank -> the first work that its watchdog reported
     exit_codes: dict[int, int]
+    pending: dict  # rank -> the work that it enqueued and that never completed, in order
+    was_killed: bool  # from outside
 
     @property
     def culprit_hosts(self):
@@ -54,17 +55,18 @@ def simulate(spec):
     records = defaultdict(list)
     for record in sorted(printed + ending.records, key=lambda record: record.moment):
         records[_log_name(spec, record)].append(record)
-    files = {name: "".join(f"{record.text}\n" for record in log).encode() for name, log in records.items()}
+    files = {name: "".join(record.written for record in log).encode() for name, log in records.items()}
     if spec.dumps:
         files |= {dumps.file_name(spec, rank): dumps.dump(spec, processes[rank]) for rank in sorted(ending.dumped)}
-    return Job(spec, files, CAUSES[spec.fault], sorted(struck), dict(records), ending.timed_out, ending.exit_codes)
+    pending = {process.rank: list(process.stream) for process in processes}
+    outcome = ending.timed_out, ending.exit_codes, pending, ending.was_killed
+    return Job(spec, files, CAUSES[spec.fault], sorted(struck), dict(records), *outcome)
 
 
 def _while_running(spec, voice):
     process, node = voice.process, voice.rank // spec.per_node
-    for moment, say in process.said:
-        line = f"{wall_clock(moment, '%Y-%m-%d %H:%M:%S')},{int(moment % 1 * 1000):03} {say.text}"
-        yield Record(moment, node, process.rank, f"{line}\n{say.traceback}" if say.traceback else line)
+    for moment, text, end in output.writes(spec, process.said):
+        yield Record(moment, node, process.rank, text, end)
     connected = set()
     for work in process.history if spec.nccl_debug else ():
         if work.call.group not in connected:

@@ -31,8 +31,15 @@ class Spec:
     fault: str = "none"
     rank: int = 0  # where the fault strikes
     also: tuple[int, ...] = ()  # further ranks whose data runs out, or that are slow
-    step: int = 3  # the step of the first epoch at which it strikes
+    epoch: int = 0  # when it strikes
+    step: int = 3
+    phase: str = "training"  # or evaluation: where data runs out, or a rank is slow
+    stray: str = "broadcast"  # or barrier: the call that one rank adds
+    epochs: int = 2
     steps: int = 6  # in an epoch
+    eval_steps: int = 0  # batches whose predictions are gathered; with 0, evaluation is one pass and one metric
+    saves: str = "epoch"  # rank 0 saves after each epoch, every so many steps (step), or after training (end)
+    step_seconds: float = 0  # of CPU time in each batch
     layout: str = "ddp"  # ddp, fsdp or 3d (data, tensor and pipeline parallel)
     world: int = 4
     tensor: int = 2  # sizes of the 3d layout's groups; the rest of the world is data parallel
@@ -45,6 +52,12 @@ class Spec:
     ring: int = 2000  # entries that the recorder keeps
     nccl_debug: str = ""  # INFO, or COLL for a line for each call as well
     progress: str = "all"  # which ranks print their steps: all, rank0 or none
+    tagged: bool = True  # where every rank prints, its lines bear its rank
+    clocks: bool = True  # lines begin with the time
+    bars: str = "none"  # which ranks draw tqdm bars: all, rank0 or none. Bars take the place of step lines
+    sized: bool = True  # a short shard's loader knows its length; if not, its bar stops short of the usual total
+    summaries: bool = False  # a line at the end of each epoch
+    preamble: str = ""  # map or weights: a bar on every rank before training
     log_every: int = 1  # reading the loss is what stops the CPU from running ahead
     buffers: bool = False  # DDP broadcasts buffers before each forward
     reduce_loss: bool = False  # a scalar all-reduce in each step, which a barrier can pair with
@@ -52,6 +65,9 @@ class Spec:
     warm_barrier: bool = True  # a barrier at start-up, so that later ones need not connect
     sockets: bool = False  # a rank notices that its neighbour in the ring has gone
     logs_swallowed: bool = True
+    swallowed_traceback: bool = True  # if not, the caught error is one warning
+    killed: str = ""  # time_limit or sigterm: what ends the job if it is still there after `silence` seconds
+    silence: int = 3000
     timeout: int = 600
     start: float = 1_747_485_000.0  # seconds since 1970
     seed: int = 0
@@ -150,4 +166,46 @@ def random_spec(seed, **fixed):
         timeout=draw.choice((120, 600, 1800)),
         seed=seed,
     )
-    return replace(spec, **{**fixed, "layout": layout})
+    return replace(spec, **{**_loop(draw, fault), **_output(draw), **_kill(draw), **fixed, "layout": layout})
+
+
+def _loop(draw, fault):
+    """The shape of the training loop, and the point in it at which the fault strikes."""
+    epochs, steps = draw.choice((1, 2, 3, 3)), draw.choice((6, 6, 10, 16))
+    epoch = draw.randrange(epochs)
+    # A group connects at its first call, out of the watchdog's sight, so the job's first step is spared.
+    step = draw.randrange(0 if epoch else 1, steps)
+    if fault == "uneven_dataset":
+        # Shards mostly differ by one batch, and from the first epoch unless they are drawn anew for each.
+        epoch, step = draw.choice((0, epoch)), draw.choice((steps - 1, steps - 1, draw.randrange(2, steps)))
+    phase = draw.choice(("training", "training", "evaluation"))
+    return {
+        "epochs": epochs,
+        "steps": steps,
+        "epoch": epoch,
+        "step": step,
+        "phase": phase,
+        "stray": draw.choice(("broadcast", "broadcast", "barrier")),
+        "eval_steps": draw.choice((3, 5) if phase == "evaluation" else (0, 0, 4)),
+        "saves": draw.choice(("epoch", "step", "end")),
+        "step_seconds": draw.choice((0, 0.3, 2)),
+    }
+
+
+def _output(draw):
+    return {
+        "tagged": draw.random() < 0.6,
+        "clocks": draw.random() < 0.7,
+        "bars": draw.choice(("none", "none", "rank0", "all")),
+        "sized": draw.random() < 0.7,
+        "summaries": draw.random() < 0.5,
+        "preamble": draw.choice(("", "", "map", "weights")),
+        "swallowed_traceback": draw.random() < 0.5,
+    }
+
+
+def _kill(draw):
+    """Some jobs have so long a timeout that the scheduler or their owner ends them first."""
+    if draw.random() >= 0.08:
+        return {}
+    return {"killed": draw.choice(("time_limit", "sigterm")), "silence": draw.randint(1200, 6000), "timeout": 7200}
