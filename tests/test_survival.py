@@ -1,7 +1,7 @@
 """An error that its rank outlived is not the failure, and neither is noise after the job's finish."""
 
 import pytest
-from hypothesis import assume, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nccl_forensics import analyze_text
@@ -51,8 +51,6 @@ SEQUELS = [
 @EXAMPLES
 @given(WRAPPERS, ERRORS, st.booleans(), st.integers(0, 3), st.integers(1, 4), st.booleans(), st.sampled_from(SEQUELS))
 def test_a_traceback_that_its_rank_outlived_changes_no_verdict(wrapper, error, whole, before, after, alone, sequel):
-    # Two different tracebacks of one rank, both from the entry point, are taken for two jobs in one file.
-    assume(not (whole and "[rank1]: Traceback" in sequel))
     first = steps(range(100 - before, 101), wrapper=wrapper)
     later = steps(range(101, 101 + after), [1] if alone else range(4), wrapper) + sequel
     caught = wrapped(wrapper.format(1), printed(error, whole))

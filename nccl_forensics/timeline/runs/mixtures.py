@@ -1,10 +1,14 @@
 """Noticing that one rank's lines come from two processes, as when two jobs write one file."""
 
+from collections import defaultdict
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
-from ...events import Event, EventList, Exit, Stack, StuckWork, WorkStatus
+from ...events import Event, EventList, Exit, Notice, Progress, Stack, StuckWork, WorkStatus, precedes
 from ..sites import site_of
+from ..steps import Steps
+from .restarts import is_finish
 
 
 class Twins(NamedTuple):
@@ -17,15 +21,45 @@ class Twins(NamedTuple):
 
 def find_twins(events: EventList) -> Twins | None:
     seen: dict[tuple[int, object], tuple[object, Event]] = {}
+    course = _Course(events)
     for event in events.only(StuckWork, WorkStatus, Stack, Exit):
         rank = event.rank if type(event) is Exit else event.speaker.rank
         if rank is None:
             continue
         for key, value in _held_once(event):
-            known, earlier = seen.setdefault((rank, key), (value, event))
-            if known != value:
+            known, earlier = seen.get((rank, key), (value, event))
+            if known != value and not (key == "exception" and course.allows_both(rank, earlier, event)):
                 return Twins(rank, earlier, event)
+            seen[rank, key] = value, event if key == "exception" else earlier
     return None
+
+
+class _Course:
+    """A handler at module level prints a stack that starts at the entry point, just as a fatal one does."""
+
+    def __init__(self, events: EventList) -> None:
+        self._events = events
+
+    def allows_both(self, rank: int, earlier: Event, later: Event) -> bool:
+        return self._stepped_between(rank, earlier, later) or any(precedes(line, later) for line in self._finishes)
+
+    def _stepped_between(self, rank: int, earlier: Event, later: Event) -> bool:
+        if (steps := self._steps.get(rank)) is None:
+            return False
+        if earlier.origin.file != later.origin.file:
+            return steps.advance_after(earlier) or steps.advance_after(later)
+        return bool(steps.between(earlier.origin.file, earlier.origin.line or 0, later.origin.line or 0))
+
+    @cached_property
+    def _steps(self) -> dict[int | None, Steps]:
+        lines: dict[int | None, list[Progress]] = defaultdict(list)
+        for line in self._events.only(Progress):
+            lines[line.speaker.local_rank if line.speaker.rank is None else line.speaker.rank].append(line)
+        return {rank: Steps(each) for rank, each in lines.items()}
+
+    @cached_property
+    def _finishes(self) -> list[Event]:
+        return [line for line in self._events.only(Notice, Progress) if is_finish(line)][:1]
 
 
 def _held_once(event: Event) -> Iterator[tuple[object, object]]:
