@@ -242,9 +242,11 @@ class Assembler:
         shape = line[:256].translate(DIGITS)
         prefix = max(filter(shape.startswith, self._prefixes), key=len, default=None)
         if prefix is not None:
-            stream = read_lead(line[: len(prefix) + 1], self._budget)[0].speaker.stream if prefix else NOBODY.stream
-            if stream in self._open:
-                return stream, line[len(prefix) :]
+            # `[rank1]:` reads as a tee's prefix with text straight after it, and as torch's before a header.
+            for end in (len(prefix) + 1, len(prefix)):
+                stream = read_lead(line[:end], self._budget)[0].speaker.stream if prefix else NOBODY.stream
+                if stream in self._open:
+                    return stream, line[len(prefix) :]
         # A header glued to other output has a prefix that its frames lack.
         lead, _ = read_lead(line[:100], self._budget)
         return (lead.speaker.stream, line[lead.end :]) if lead.speaker.stream in self._open else None
