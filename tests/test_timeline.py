@@ -1,11 +1,13 @@
 """What the timeline makes of each process, whatever the diagnosis then concludes."""
 
+import textwrap
+
 import pytest
 
 from nccl_forensics.parsing import digest_input
 from nccl_forensics.reading import Input
 from nccl_forensics.timeline import Layout, State, build_attempts
-from tests.lines import GLOO_CLOSED, ending, traceback
+from tests.lines import ALL_REDUCE, BARRIER, GLOO_CLOSED, ending, traceback
 
 
 def attempt_of(log, others=()):
@@ -48,3 +50,67 @@ def test_a_prefix_without_a_space_keeps_a_traceback_whole(error):
 def test_a_prefix_without_a_space_keeps_a_waiters_frames():
     log = traceback(1, GLOO_CLOSED, (20, "train")).replace("]: ", "]:") + ending([-9, 1])
     assert functions(attempt_of(log).ranks[1].wait.frames) == ["<module>", "train"]
+
+
+MAIN, WRAPPER = (
+    ("/work/train.py", 90, "<module>"),
+    ("/venv/site-packages/torch/distributed/c10d_logger.py", 83, "wrapper"),
+)
+HANDLING = "\nDuring handling of the above exception, another exception occurred:\n\n"
+
+
+def printed(rank, error, *frames):
+    """Each frame is a file, a line, a function and perhaps its source."""
+    text = "Traceback (most recent call last):\n"
+    for file, line, function, *source in frames:
+        text += f'  File "{file}", line {line}, in {function}\n    {"".join(source) or "do_it()"}\n'
+    return textwrap.indent(f"{text}{error}\n", f"[rank{rank}]: ")
+
+
+def chain(rank, *tracebacks):
+    return textwrap.indent(HANDLING, f"[rank{rank}]: ").join(printed(rank, *each) for each in tracebacks)
+
+
+def at(line, function, *source):
+    return "/work/train.py", line, function, *source
+
+
+def lines_of(frames):
+    return [frame.line for frame in frames]
+
+
+def test_a_waiters_path_takes_its_callers_from_the_end_of_the_chain():
+    log = chain(
+        1,
+        (GLOO_CLOSED, at(31, "sync"), WRAPPER, *ALL_REDUCE),
+        ("RuntimeError: sync failed", at(20, "train"), at(33, "sync"), at(5, "report")),
+        ("ValueError: closed file", MAIN, at(24, "train"), at(8, "close")),
+    )
+    process = attempt_of(log).ranks[1]
+    assert (process.state, lines_of(process.wait.frames)) == (State.WAITING, [90, 20, 31, 83, 2500])
+
+
+def test_a_decorator_that_is_on_the_path_twice_joins_where_it_caught():
+    log = chain(
+        1,
+        (GLOO_CLOSED, WRAPPER, *ALL_REDUCE),
+        (GLOO_CLOSED, MAIN, at(20, "train"), (WRAPPER[0], 85, "wrapper"), at(7, "flush"), WRAPPER, *BARRIER),
+    )
+    assert lines_of(attempt_of(log).ranks[1].wait.frames) == [90, 20, 83, 2500]
+
+
+def test_tracebacks_that_share_no_frame_are_not_joined():
+    log = chain(1, (GLOO_CLOSED, at(31, "sync"), *ALL_REDUCE), ("RuntimeError: sync failed", MAIN, at(20, "train")))
+    assert lines_of(attempt_of(log).ranks[1].wait.frames) == [31, 2500]
+
+
+def test_an_error_that_a_handler_rewords_keeps_the_place_where_it_arose():
+    reworded = ("RuntimeError: bad batch", MAIN, at(23, "train", "raise RuntimeError('bad batch')"))
+    error = attempt_of(chain(1, ("KeyError: 3", at(20, "train"), at(7, "load")), reworded)).ranks[1].error
+    assert (error.exception, lines_of(error.frames)) == ("RuntimeError", [90, 20, 7])
+
+
+def test_a_wait_that_is_logged_and_raised_again_has_the_longer_path():
+    inner = at(31, "sync"), *ALL_REDUCE
+    log = printed(1, GLOO_CLOSED, *inner) + printed(1, GLOO_CLOSED, MAIN, at(20, "train"), *inner)
+    assert lines_of(attempt_of(log).ranks[1].wait.frames) == [90, 20, 31, 2500]

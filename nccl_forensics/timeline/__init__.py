@@ -5,6 +5,7 @@ import itertools
 from ..events import EventList
 from ..parsing import Digest
 from . import recorders, states
+from .chains import join_chains
 from .folding import Folder
 from .identity import Identities, Layout, short_host
 from .loose_ranks import forget_implausible_ranks
@@ -40,6 +41,7 @@ def _build(number: int, job: Job, segments: list[Segment], layout: Layout) -> At
     identities = Identities(segments, layout)
     attempt.hosts_by_address = identities.addresses
     attempt.twins = None if identities.filtered else find_twins(attempt.events)
+    attempt.events = join_chains(attempt.events)
     folder = Folder(attempt, identities)
     folder.fold()
     states.add_unnumbered_waits(folder)

@@ -34,6 +34,7 @@ from ..events import (
 )
 from ..reading import MAX_RANKS
 from . import calls
+from .chains import is_raised_again
 from .exceptions import Role, role_of, seems_uncaught
 from .identity import Identities, expand_tasks, short_host
 from .model import DEFAULT_GROUP, UNKNOWN_GROUP, Attempt, Call, Counters, Process
@@ -344,7 +345,8 @@ class Folder:
         if role is Role.INTERRUPT:
             self._interrupt(process, event)
         elif role is Role.WAIT or self._gave_up(process, event):
-            self.wait_frames.setdefault(process, event)
+            if is_raised_again(self.wait_frames.setdefault(process, event), event):
+                self.wait_frames[process] = event
             self.waiting_signs.setdefault(process, self._line[1] if len(self._line) > 1 else event)
         else:
             self._own_error(process, event)
