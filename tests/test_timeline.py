@@ -7,7 +7,7 @@ import pytest
 from nccl_forensics.parsing import digest_input
 from nccl_forensics.reading import Input
 from nccl_forensics.timeline import Layout, State, build_attempts
-from tests.lines import ALL_REDUCE, BARRIER, GLOO_CLOSED, ending, traceback
+from tests.lines import ALL_REDUCE, BARRIER, C10D, GLOO_CLOSED, ending, traceback
 
 
 def attempt_of(log, others=()):
@@ -114,3 +114,45 @@ def test_a_wait_that_is_logged_and_raised_again_has_the_longer_path():
     inner = at(31, "sync"), *ALL_REDUCE
     log = printed(1, GLOO_CLOSED, *inner) + printed(1, GLOO_CLOSED, MAIN, at(20, "train"), *inner)
     assert lines_of(attempt_of(log).ranks[1].wait.frames) == [90, 20, 31, 2500]
+
+
+CONNECTOR = "/venv/site-packages/lightning/pytorch/trainer/connectors/signal_connector.py"
+LIGHTNING = (CONNECTOR, 36, "__call__"), (CONNECTOR, 118, "_sigterm_notifier_fn"), WRAPPER, (C10D, 3151, "broadcast")
+LOADING = MAIN, at(20, "train"), at(7, "__getitem__", "time.sleep(1)")
+
+
+@pytest.mark.parametrize(
+    ("error", "handler"),
+    [
+        (GLOO_CLOSED, LIGHTNING),
+        ("RuntimeError: stopped", [at(3, "on_sigterm")]),
+        ("OSError: [Errno 28] No space left on device", [at(3, "signal_handler"), at(50, "save")]),
+    ],
+)
+def test_a_traceback_through_a_signal_handler_is_a_sample(error, handler):
+    process = attempt_of(printed(1, error, *LOADING, *handler)).ranks[1]
+    assert (process.state, lines_of(process.sample.frames)) == (State.BUSY, [90, 20, 7])
+    assert (process.error, process.faults, process.echoes) == (None, [], [])
+
+
+def test_what_fails_while_a_handlers_error_unwinds_is_no_wait():
+    log = chain(1, (GLOO_CLOSED, *LOADING[1:], *LIGHTNING), (GLOO_CLOSED, MAIN, at(26, "train"), *BARRIER))
+    process = attempt_of(log).ranks[1]
+    assert (process.state, lines_of(process.sample.frames)) == (State.BUSY, [90, 20, 7])
+
+
+def test_a_signal_that_finds_a_rank_in_a_collective_leaves_it_waiting_there():
+    wait = attempt_of(printed(1, GLOO_CLOSED, MAIN, *ALL_REDUCE, *LIGHTNING)).ranks[1].wait
+    assert (wait.op, lines_of(wait.frames)) == ("ALLREDUCE", [90, 2500])
+
+
+@pytest.mark.parametrize(
+    "frames",
+    [
+        [at(20, "train", "x = handle_signal(wave)"), at(3, "handle_signal")],
+        [at(20, "train"), at(3, "load_signal")],
+        [at(20, "train"), at(3, "register_sigterm_handler")],
+    ],
+)
+def test_a_function_that_the_program_called_is_no_handler(frames):
+    assert attempt_of(printed(1, "ValueError: no", MAIN, *frames)).ranks[1].state is State.RAISED

@@ -17,6 +17,8 @@ class Role(Enum):
     """It waited for others, and was let down."""
     INTERRUPT = auto()
     """A signal reached it, or its parent died."""
+    IN_HANDLER = auto()
+    """A signal handler raised it."""
 
 
 def role_of(stack: Stack, line: tuple[Event, ...]) -> Role:

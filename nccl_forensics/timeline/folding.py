@@ -36,6 +36,7 @@ from ..reading import MAX_RANKS
 from . import calls
 from .chains import is_raised_again
 from .exceptions import Role, role_of, seems_uncaught
+from .handlers import before_the_signal
 from .identity import Identities, expand_tasks, short_host
 from .model import DEFAULT_GROUP, UNKNOWN_GROUP, Attempt, Call, Counters, Process
 from .observers import latest_report
@@ -47,6 +48,7 @@ _SHOWS_WAITING = {
     "timeout", "closed", "aborted", "barrier_reached", "awaiting_unique_id", "watchdog_stuck", "going_down",
     "size_differs", "garbage_size",
 }  # fmt: skip
+_SAID_BY_AN_ERROR = {Absentees, Echo, Fault, Fingerprint, OutOfStep}
 _MAY_PASS = ("stall_suspected", "shell_terminated")
 
 
@@ -101,7 +103,7 @@ class Folder:
             StuckWork: self._watchdog,
             WorkStatus: self._watchdog,
         }
-        events, line_end = self.attempt.events, 0
+        events, line_end, muted_until = self.attempt.events, 0, 0
         for index, event in enumerate(events):
             kind = type(event)
             if index >= line_end:
@@ -111,7 +113,9 @@ class Folder:
                     self._line = events[start:line_end]
                     if type(event) is Stack and start == index:
                         self._lent = self._line_owner(event)
-            handlers[kind](event)
+                        muted_until = line_end if self._in_handler(event) else 0
+            if index >= muted_until or kind not in _SAID_BY_AN_ERROR:
+                handlers[kind](event)
         self._add_observed_stall()
 
     @functools.cached_property
@@ -335,7 +339,13 @@ class Folder:
             self._traceback(process, event)
 
     def _traceback(self, process: Process, event: Stack) -> None:
-        stream, role = (event.origin.file, event.speaker.stream), role_of(event, self._line)
+        stream = event.origin.file, event.speaker.stream
+        if self._in_handler(event):
+            self._last_raised[stream] = event, Role.IN_HANDLER, process
+            if before_the_signal(event):
+                _keep_sample(process, event)
+            return
+        role = role_of(event, self._line)
         if event.chained and stream in self._last_raised and self._continues(event, role, *self._last_raised[stream]):
             return
         self._last_raised[stream] = event, role, process
@@ -350,6 +360,13 @@ class Folder:
             self.waiting_signs.setdefault(process, self._line[1] if len(self._line) > 1 else event)
         else:
             self._own_error(process, event)
+
+    def _in_handler(self, stack: Stack) -> bool:
+        """Whether a signal handler raised this, or raised what it is chained to."""
+        if stack.kind != "exception":
+            return False
+        earlier = self._last_raised.get((stack.origin.file, stack.speaker.stream)) if stack.chained else None
+        return before_the_signal(stack) is not None or (earlier is not None and earlier[1] is Role.IN_HANDLER)
 
     def _continues(self, event: Stack, role: Role, first: Stack, first_role: Role, owner: Process) -> bool:
         """Whether a chained traceback adds nothing to the one that it was raised from."""
@@ -486,7 +503,7 @@ def _keep_sample(process: Process, stack: Stack) -> None:
     known = process.sample
     telling = known and known.moved and known.origin.file == stack.origin.file and site_of(known.frames).communicates
     if _is_main_thread(stack) and not telling:
-        process.sample = stack
+        process.sample = before_the_signal(stack) or stack
 
 
 def _timeout_key(event: StuckWork | WorkStatus) -> object:

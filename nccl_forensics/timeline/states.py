@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from ..events import DumpSignal, Event, Exit, Stack, StuckWork
 from .folding import Folder
+from .handlers import before_the_signal
 from .model import DEFAULT_GROUP, UNKNOWN_GROUP, Attempt, Call, Group, Process, State
 from .sites import site_of
 from .survival import set_aside_survived
@@ -52,7 +53,7 @@ def add_unnumbered_waits(folder: Folder) -> None:
 def _excuse_crash(process: Process, crash: Stack, shown_waiting: bool, anyone_timed_out: bool) -> None:
     """The watchdog's abort, and whatever breaks in its wake, only shows where the rank stood."""
     if process.waits or shown_waiting or (anyone_timed_out and crash.exception == "Aborted"):
-        process.sample = process.sample or (crash if crash.frames else None)
+        process.sample = process.sample or ((before_the_signal(crash) or crash) if crash.frames else None)
         process.error = None
 
 
