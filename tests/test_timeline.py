@@ -156,3 +156,16 @@ def test_a_signal_that_finds_a_rank_in_a_collective_leaves_it_waiting_there():
 )
 def test_a_function_that_the_program_called_is_no_handler(frames):
     assert attempt_of(printed(1, "ValueError: no", MAIN, *frames)).ranks[1].state is State.RAISED
+
+
+def test_mp_spawn_shows_how_many_children_still_lived():
+    head = "W0304 10:41:02.100000 900 torch/multiprocessing/spawn.py:165]"
+    log = "".join(f"{head} Terminating process {pid} via signal SIGTERM\n" for pid in (1001, 1002, 1003))
+    log += f"{head} Unable to shutdown process 1002 via SIGTERM , forcefully exiting via SIGKILL\n"
+    log += "-- Process 0 terminated with the following error:\n" + traceback(None, GLOO_CLOSED, inner=BARRIER)
+    attempt = attempt_of(log)
+    assert (attempt.terminated, attempt.world_size, attempt.world_size_known) == (3, 4, False)
+
+
+def test_torchrun_does_too():
+    assert attempt_of(ending([-15, 1, -15]) + ending([1, -15], "gpu08", 3)).terminated == 3

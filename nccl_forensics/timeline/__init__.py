@@ -8,6 +8,7 @@ from . import recorders, states
 from .chains import join_chains
 from .folding import Folder
 from .identity import Identities, Layout, short_host
+from .launchers import count_terminated
 from .loose_ranks import forget_implausible_ranks
 from .model import DEFAULT_GROUP, Attempt, Call, Group, Process, State
 from .ranks import Ranks
@@ -53,6 +54,7 @@ def _build(number: int, job: Job, segments: list[Segment], layout: Layout) -> At
         attempt.losses.append("Ray folded similar lines into one, which hides ranks and their numbers")
     if identities.filtered:
         attempt.losses.append("torchrun shows only some local ranks' output")
+    attempt.terminated = count_terminated(attempt.events)
     states.build_groups(folder, members)
     states.settle_states(folder)
     attempt.unread = unread_failures(attempt.events, has_waits=bool(attempt.groups))

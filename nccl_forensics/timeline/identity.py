@@ -81,6 +81,9 @@ class Identities:
         self._largest_group = 0
         self._highest, self._lowest_seen = -1, MAX_RANKS
         self._workers: dict[tuple[object, int | None], set[int]] = defaultdict(set)
+        self._elastic: set[object] = set()
+        self._spawn_exits: set[object] = set()
+        """Nodes on which one of mp.spawn's children failed. It is not among those that were then signalled."""
         self._task_agrees: set[bool] = set()
         self._has_node_launcher = self._has_wrappers = False
         self._communicators: list[Communicator] = []
@@ -165,6 +168,10 @@ class Identities:
                 self._workers[node, event.speaker.launcher_pid].add(event.pid)
                 self._launched_on[event.pid].add(node)
         if isinstance(event, Exit):
+            if event.launcher == "spawn":
+                self._spawn_exits.add(self._node(file, event.speaker))
+            elif event.launcher in ("torchrun", "summary"):
+                self._elastic.add(self._node(file, event.speaker))
             if event.rank is not None:
                 self._learn(file, event.speaker, event.rank, event.local_rank, event.host, event.pid)
                 self._exit_codes[event.rank] = event.exit_code
@@ -207,7 +214,8 @@ class Identities:
         self.world_size = layout.world_size or max([*stated, widest if spans_all else 0])
         self.world_size_known = self.world_size > max(0, self._highest)
         self.world_communicator = widest if spans_all and widest == self.world_size else None
-        workers = max(map(len, self._workers.values()), default=0)
+        spawned = self._spawn_exits - self._elastic
+        workers = max((len(pids) + (node in spawned) for (node, _), pids in self._workers.items()), default=0)
         self.ranks_shown = self.world_size if self.world_size_known else max(self._highest + 1, workers, widest)
         """Without the ranks that only a gather's size implies. Nothing says where their output went."""
         if not self.world_size_known:

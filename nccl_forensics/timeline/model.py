@@ -174,6 +174,8 @@ class Attempt(Struct, eq=False):
     """At least this many ranks ran."""
     world_size_known: bool = False
     exits: list[Exit] = []
+    terminated: int = 0
+    """How many workers were still alive when a launcher signalled them, whether or not their ranks are known."""
     kills: list[Kill] = []
     """Signals from outside, as a launcher, a scheduler, a handler or a shell reports them."""
     finish: Event | None = None
