@@ -342,6 +342,7 @@ class Folder:
         stream = event.origin.file, event.speaker.stream
         if self._in_handler(event):
             self._last_raised[stream] = event, Role.IN_HANDLER, process
+            _unseat_error(process, event)
             if before_the_signal(event):
                 _keep_sample(process, event)
             return
@@ -349,9 +350,7 @@ class Folder:
         if event.chained and stream in self._last_raised and self._continues(event, role, *self._last_raised[stream]):
             return
         self._last_raised[stream] = event, role, process
-        if event.chained and process.error:
-            process.caught.append(process.error)
-            process.error = None
+        _unseat_error(process, event)
         if role is Role.INTERRUPT:
             self._interrupt(process, event)
         elif role is Role.WAIT or self._gave_up(process, event):
@@ -491,6 +490,13 @@ def _says_finished(line: Event) -> bool:
 
 def _is_main_thread(stack: Stack) -> bool:
     return bool(stack.frames) and not stack.frames[0].file.endswith("threading.py")
+
+
+def _unseat_error(process: Process, stack: Stack) -> None:
+    """An error that another is chained to was caught."""
+    if stack.chained and process.error:
+        process.caught.append(process.error)
+        process.error = None
 
 
 def _keep_crash(process: Process, stack: Stack) -> None:
