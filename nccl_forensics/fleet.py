@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 
-from .diagnosis.fleet import Fleet, Job, describe, unreadable
+from .diagnosis.verdict.fleet import Fleet, Job, describe, unreadable
 from .pipeline import diagnose_inputs
 from .reading import InputError, find_inputs
 from .timeline import Layout

@@ -5,8 +5,8 @@ import re
 import pytest
 
 import nccl_forensics
-from nccl_forensics.diagnosis.advice import FAULTHANDLER_LINES
-from nccl_forensics.diagnosis.explain import causes
+from nccl_forensics.diagnosis.wording.advice import FAULTHANDLER_LINES
+from nccl_forensics.diagnosis.wording.explain import causes
 from tests.conftest import ROOT
 from tests.recipes import run_shell
 

@@ -12,7 +12,7 @@ import textwrap
 import pytest
 
 import nccl_forensics
-from nccl_forensics.diagnosis.explain import causes
+from nccl_forensics.diagnosis.wording.explain import causes
 from tests import lines
 from tests.conftest import SAMPLES
 

@@ -8,7 +8,7 @@ import jsonschema
 import pytest
 
 import nccl_forensics
-from nccl_forensics.diagnosis.explain import causes
+from nccl_forensics.diagnosis.wording.explain import causes
 from tests.conftest import ROOT, SAMPLES
 
 TABLE = re.findall(r"^\| `(\w+)` \| `(\w+)` \| ([\d, ]*|none) \|", (SAMPLES / "README.md").read_text(), re.MULTILINE)

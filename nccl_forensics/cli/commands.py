@@ -142,7 +142,7 @@ def explain(
     cause: Annotated[str | None, typer.Argument(metavar="[CAUSE]", help="With none, list them.")] = None,
 ) -> None:
     """Show a cause's signs, mechanism, faulty and fixed code, and look-alikes."""
-    from ..diagnosis.explain import causes, page
+    from ..diagnosis.wording.explain import causes, page
 
     if cause is None:
         console.show((f"{name:<24}{meaning}", "") for name, meaning in causes().items())

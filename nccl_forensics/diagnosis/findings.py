@@ -1,79 +1,73 @@
-"""What a diagnosis is made of. Renderers lay these out and decide nothing."""
+"""What is decided about an attempt. A finding holds no sentence: `wording` makes those."""
 
 from dataclasses import dataclass, field
+from enum import Enum, IntEnum, auto
+from typing import Literal
 
-from ..events import Event, Frame
-from ..events import precedes as precedes
-from ..events.text import shareable
 from ..timeline import Process
 
-HIGH, MEDIUM, LOW, POSSIBLE = 3.0, 2.0, 1.0, 0.5
-"""Weights. A finding's confidence is the highest of the first three that its weight reaches."""
-HEDGE = "\0"
-"""Stands in a summary where "probably" or "perhaps" goes, once the confidence is known."""
-_QUOTE_CHARACTERS = 320
+Action = Literal["fix_code", "fix_setup", "raise_timeout", "retry", "exclude_and_retry", "collect_more", "none"]
+Outcome = Literal["completed", "failed", "unfinished", "unknown"]
 
 
-@dataclass(frozen=True)
-class Evidence:
-    file: str
-    line: int | None
-    text: str
-    note: str
-    focus: int = field(default=0, repr=False, compare=False)
-    """Where the telling part of `text` starts."""
+class Cause(Enum):
+    """The values are the public ids."""
+
+    UNEVEN_DATASET = "uneven_dataset"
+    RANK0_ONLY_BARRIER = "rank0_only_barrier"
+    EVALUATE_EXCEPTION = "evaluate_exception"
+    CONDITIONAL_COLLECTIVE = "conditional_collective"
+    CUDA_ERROR = "cuda_error"
+    DEVICE_ASSIGNMENT = "device_assignment"
+    DIVERGENT_GRAPH = "divergent_graph"
+    EARLY_EXIT = "early_exit"
+    EXTERNAL_KILL = "external_kill"
+    GPU_HARDWARE = "gpu_hardware"
+    GPU_OUT_OF_MEMORY = "gpu_out_of_memory"
+    HOST_OUT_OF_MEMORY = "host_out_of_memory"
+    NETWORK_FAULT = "network_fault"
+    NO_FAILURE = "no_failure"
+    NODE_FAILURE = "node_failure"
+    PROCESS_CRASH = "process_crash"
+    RANK_EXCEPTION = "rank_exception"
+    RENDEZVOUS_FAILURE = "rendezvous_failure"
+    SHAPE_MISMATCH = "shape_mismatch"
+    SLOW_RANK = "slow_rank"
+    TRANSPORT_SETUP = "transport_setup"
+    UNDETERMINED = "undetermined"
 
 
-@dataclass(frozen=True)
-class Location:
-    file: str
-    line: int
+class Confidence(IntEnum):
+    LOW = auto()
+    MEDIUM = auto()
+    HIGH = auto()
 
 
-@dataclass(frozen=True)
-class GuiltyCode:
-    """The user's line at fault with its guard, and the same code put right. All text is already shareable."""
+class Claim(IntEnum):
+    """Which finding becomes the verdict: the first of these."""
 
-    file: str
-    lines: list[tuple[int, str]]
-    guilty_line: int
-    guard_line: int | None
-    note: str
-    corrected: str | None
+    OWN_ERROR = auto()
+    """Whatever ranks waited for, they waited because of it."""
+    KILL = auto()
+    EXPLAINED_HANG = auto()
+    HINT = auto()
+    OPEN_HANG = auto()
+    LAST_RESORT = auto()
+    ENDING = auto()
+    ALTERNATIVE = auto()
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, kw_only=True)
 class Finding:
-    cause: str
-    weight: float
-    summary: str
-    evidence: list[Evidence] = field(default_factory=list)
-    """What speaks for this cause, beyond what shows who lagged."""
-    against: list[str] = field(default_factory=list)
+    cause: Cause
+    claim: Claim
+    action: Action
+    confidence: Confidence = Confidence.LOW
+    outcome: Outcome = "failed"
     culprits: list[Process] = field(default_factory=list)
     suspects: list[Process] = field(default_factory=list)
-    action: str = "fix_code"
     all_ranks: bool = False
-    location: Location | None = None
     bad_hosts: list[str] = field(default_factory=list)
     """Only with evidence against a host's hardware or network."""
     kind: str | None = None
     """The variety of this cause, where the advice depends on it."""
-    outcome: str = "failed"
-    code: GuiltyCode | None = None
-
-
-def cite(event: Event, note: str, text: str | None = None) -> Evidence:
-    origin = event.origin
-    if text is not None:
-        return Evidence(*origin.place, shareable(text), shareable(note))
-    # Masking comes first, so that trimming cannot part a key from the name that gives it away.
-    whole = shareable(origin.text).rstrip()
-    focus = min(len(shareable(origin.text[: origin.focus])), len(whole))
-    start = max(0, focus - _QUOTE_CHARACTERS // 4) if len(whole) > _QUOTE_CHARACTERS else 0
-    start += len(whole[start:]) - len(whole[start:].lstrip())
-    return Evidence(*origin.place, whole[start:][:_QUOTE_CHARACTERS], shareable(note), max(0, focus - start))
-
-
-def locate(frames: tuple[Frame, ...]) -> Location | None:
-    return Location(frames[-1].file, frames[-1].line) if frames else None

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 from ..diagnosis import Diagnosis, Evidence, GroupPicture, Verdict
-from ..diagnosis.wording import runs
+from ..diagnosis.wording.phrases import runs
 
 SCHEMA_VERSION = 1
 
@@ -20,7 +20,9 @@ def as_dict(diagnosis: Diagnosis) -> dict[str, Any]:
     return {
         "schema_version": SCHEMA_VERSION,
         "verdict": verdict_dict(diagnosis.verdict),
-        "alternatives": [{"cause": each.cause, "against": list(each.against)} for each in diagnosis.alternatives],
+        "alternatives": [
+            {"cause": each.cause, "against": list(each.against), "check": each.check} for each in diagnosis.alternatives
+        ],
         "processes": [asdict(each) for each in diagnosis.placements],
         "waiting_rank_ranges": _ranges(diagnosis.waiting_ranks),
         "groups": [_group(picture) for picture in diagnosis.groups],
@@ -63,13 +65,16 @@ def _ranges(ranks: Iterable[int]) -> list[list[int]]:
 
 
 def _group(picture: GroupPicture) -> dict[str, Any]:
+    def from_one(number: int | None) -> int | None:
+        return None if number is None else number + picture.offset
+
     cohorts = [
         {
             "rank_ranges": _ranges(cohort.ranks),
             "state": cohort.state.partition(" ")[0],
-            "last_completed": cohort.completed,
-            "seq_num": cohort.seq_num,
-            "last_enqueued": cohort.enqueued,
+            "last_completed": from_one(cohort.completed),
+            "seq_num": from_one(cohort.seq_num),
+            "last_enqueued": from_one(cohort.enqueued),
             "op": cohort.op,
             "numel": cohort.numel,
         }

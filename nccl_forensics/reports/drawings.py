@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..diagnosis import Cohort, CohortStack, Diagnosis, GroupPicture
-from ..diagnosis.wording import ranks_in_words
+from ..diagnosis.wording.phrases import ranks_in_words
 from ..events import Frame
 from ..events.text import shareable
 from ..timeline import State

@@ -4,9 +4,9 @@ import itertools
 from collections import Counter
 
 from ..diagnosis import Cohort, Diagnosis, Evidence, Verdict
-from ..diagnosis.jobs import JobSummary
 from ..diagnosis.verdict import Placement, Wait
-from ..diagnosis.wording import rank_list, ranks_in_words
+from ..diagnosis.verdict.jobs import JobSummary
+from ..diagnosis.wording.phrases import rank_list, ranks_in_words
 from ..events.text import shareable
 
 _RUNS_LISTED = 4

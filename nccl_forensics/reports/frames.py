@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from ..diagnosis.fleet import Fleet
+from ..diagnosis.verdict.fleet import Fleet
 from ..events import Event, from_clock
 from .rows import Row
 from .triage import COLUMNS, as_dict

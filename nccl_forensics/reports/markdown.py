@@ -29,8 +29,7 @@ def render(diagnosis: Diagnosis) -> str:
         marked = [text + "  # <- here" * (number == code.guilty_line) for number, text in facts.dedented(code.lines)]
         parts.append(_fenced(marked, "python"))
     remarks = [*map(facts.wait_in_words, diagnosis.chain[:4]), *facts.attempt_lines(diagnosis), *diagnosis.notes]
-    if diagnosis.alternatives:
-        remarks.insert(0, "also possible: " + ", ".join(each.cause for each in diagnosis.alternatives))
+    remarks[:0] = [f"also possible: {each.cause}. To tell: {each.check}" for each in diagnosis.alternatives]
     parts.append("\n".join(f"- {_escaped(remark)}" for remark in remarks))
     for advice in diagnosis.advice:
         parts.append(("**What to do:** " if advice is diagnosis.advice[-1] else "") + _escaped(advice.text))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import jinja2
 
 from ..diagnosis import Diagnosis, Evidence
-from ..diagnosis.wording import ranks_in_words
+from ..diagnosis.wording.phrases import ranks_in_words
 from ..events.text import shareable
 from ..reading import Input, lines_around
 from . import drawings, facts

@@ -138,6 +138,7 @@ def _alternatives(diagnosis: Diagnosis, width: int) -> Iterator[Line]:
     for each in diagnosis.alternatives:
         but = f"; but {each.against[0]}" if each.against else ""
         yield from _wrapped(f"{each.cause}: {each.meaning}{but}", width, "  - ")
+        yield from _wrapped(f"To tell: {each.check}", width, "    ", style="dim")
 
 
 def _advice(diagnosis: Diagnosis, width: int) -> Iterator[Line]:

@@ -10,8 +10,8 @@ from dataclasses import asdict, fields
 from typing import Any
 
 from ..diagnosis import Verdict
-from ..diagnosis.fleet import Fleet, Host, Job
-from ..diagnosis.wording import rank_list
+from ..diagnosis.verdict.fleet import Fleet, Host, Job
+from ..diagnosis.wording.phrases import rank_list
 from ..events.text import shareable
 from .as_json import SCHEMA_VERSION, verdict_dict
 from .rows import spreadsheet_cell

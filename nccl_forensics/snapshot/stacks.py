@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from typing import Any
 
-from ..diagnosis.advice import FAULTHANDLER_LINES
+from ..diagnosis.wording.advice import FAULTHANDLER_LINES
 from ..events.text import shareable
 from ..reading import InputError
 from .processes import Rank

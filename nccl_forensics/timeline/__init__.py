@@ -10,7 +10,7 @@ from .folding import Folder
 from .identity import Identities, Layout, short_host
 from .launchers import count_terminated
 from .loose_ranks import forget_implausible_ranks
-from .model import DEFAULT_GROUP, Attempt, Call, Group, Process, State
+from .model import DEFAULT_GROUP, Attempt, Call, Group, Process, State, Tally
 from .ranks import Ranks
 from .runs import Job, Segment, find_twins, split_attempts, split_jobs, stale_dumps
 from .setting import describe_setting
@@ -20,7 +20,7 @@ from .states import fatal_signal, signal_name, signal_number
 from .unread import unread_failures
 
 __all__ = [
-    "DEFAULT_GROUP", "Attempt", "Call", "Group", "Job", "Layout", "Process", "Ranks", "Site", "State",
+    "DEFAULT_GROUP", "Attempt", "Call", "Group", "Job", "Layout", "Process", "Ranks", "Site", "State", "Tally",
     "build_attempts", "fatal_signal", "short_host", "signal_name", "signal_number", "site_of",
 ]  # fmt: skip
 

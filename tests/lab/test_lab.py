@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import nccl_forensics
-from nccl_forensics.diagnosis.explain import page
+from nccl_forensics.diagnosis.wording.explain import page
 from tests.lab.runs import RUNS, run_to_end
 
 HAS_GPU = torch.cuda.is_available()

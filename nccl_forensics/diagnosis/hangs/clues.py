@@ -1,0 +1,93 @@
+"""What is known of a suspect, beyond where it stands. An unknown fact gives no clue."""
+
+from collections.abc import Sequence
+from enum import Enum
+from typing import TYPE_CHECKING, NamedTuple
+
+from ...events import Event
+from ...timeline import Process
+
+if TYPE_CHECKING:
+    from .source_clues import Fit
+
+
+class Clue(Enum):
+    """Each value says what was seen, of "it", the suspect, against "the others"."""
+
+    RANK0 = "it is rank 0"
+    NOT_RANK0 = "it is not rank 0 alone"
+    FEW = "it is the smaller side"
+    MANY = "it is the larger side"
+    VERY_MANY = "it is at least three times the other side"
+
+    DIFFERENT_CALLS = "the ranks are in different calls"
+    SAME_SITE = "both sides are at one line of the program"
+    SAME_OP = "both sides call one operation, and no stack says from where"
+    OTHER_CALL = "the operations or call sites differ"
+    OTHER_SIZE = "it received another size than it expected"
+    NEXT_LINE = "its call directly follows that of the others"
+    FURTHER = "its call is further down the same function"
+    EARLIER = "its call is further up the same function"
+    BEHIND = "it never finished a call that the others did"
+    AHEAD = "it finished a call that the others never did"
+    OUT_OF_STEP = "the sides stand in unlike calls, further apart than data could have carried them"
+    IN_CYCLE = "it made the call that fewest of its group did, in a cycle of waits"
+    NONE_MISSING = "every rank is in the call"
+    FIRST_CALLS = "the job hung in its first collectives"
+    IN_EVERY_STEP = "its call is one that every step makes"
+    OTHERS_RAN_AHEAD = "the others kept making calls, as they do under Join"
+    NEW_PATH = "its previous call came from a place that no rank had used"
+
+    AT_START = "its output stops at the start of a later epoch"
+    IN_MID_LOOP = "its output stops in the middle of an epoch"
+    NEAR_END = "its output stops near the end of an epoch"
+    AT_END = "its output shows the end of an epoch"
+    OTHERS_AT_START = "the others have begun another epoch"
+    OTHERS_IN_MID_LOOP = "the others stopped in the middle of an epoch"
+    OTHERS_NEAR_END = "the others stopped just short of the end of an epoch"
+    LATER_EPOCH = "an earlier epoch had gone well"
+    ROUND_STEP = "the job stopped at a round step"
+    AFTER_TRAINING = "training had finished"
+    FEWER_STEPS = "its loop is shorter than the others'"
+    NO_FEWER_STEPS = "its loop is no shorter than the others'"
+    COUNTS_DIFFER = "the ranks' loops differ in length"
+
+    SAVING = "it had begun to save"
+    SAVED = "it had just saved"
+    EVALUATING = "it had begun to evaluate"
+    SCORED = "it had just finished an evaluation"
+    LOADING = "its stack is in a data loader"
+    WORKING = "it had begun long work of its own"
+    DONE = "it had said that a loop was done"
+    FINISHED = "it had said that it was finished"
+    SKIPPED = "it skipped a step"
+    STOPPED_EARLY = "it stopped early"
+    EVALUATION_FAILED = "it caught an error in evaluation"
+    OTHERS_EVALUATING = "the others had begun to evaluate"
+    OTHERS_TOOK_A_DETOUR = "the others report an error or a skipped step of their own"
+
+    ALIVE = "it was alive when the others gave up"
+    AT_WORK = "it was seen at work while the others waited"
+    PEER_LOST = "the waiters lost a connection, and did not time out"
+    MODULE_ORDER = "ZeRO-3 met another module than in earlier steps"
+
+    GUARDED_BARRIER = "its stack passes a barrier under a rank test"
+    GUARDED_CALL = "its stack passes a collective under a rank test"
+    GUARDED_MODULE = "its stack passes a module under a rank test"
+    KEPT_OUT = "the others wait under a rank test that keeps it out"
+    BARRIER_FITS = "the source has a barrier under a rank test that fits"
+    CALL_FITS = "the source has a collective under a rank test that fits"
+    UNGUARDED = "the source shows that no rank test guards its call"
+    EVALUATION_SWALLOWS = "the others wait inside an evaluation whose errors a handler swallows"
+    STEP_SWALLOWS = "the others wait inside a block whose errors a handler swallows"
+    LOCAL_EXIT = "the others wait in a call that a rank may pass over by its own test"
+    UNEVEN_LOOP = "the others wait inside a loop whose length each rank decides"
+    JOINED = "the source evaluates under Join"
+
+
+class Seen(NamedTuple):
+    clue: Clue
+    event: Event | None = None
+    speakers: Sequence[Process] = ()
+    """Of the suspect's ranks, those that said it themselves."""
+    fit: "Fit | None" = None

@@ -1,0 +1,192 @@
+"""The clues that the logs give on one suspect."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+from ...events import Activity
+from ...timeline import Attempt, Call, Process, site_of
+from ...timeline.facts import Cohort, Fork, Likeness, Output, Place, Position, Words, fork, likeness, ran_ahead
+from .clues import Clue, Seen
+from .standoff import Pattern, Standoff
+from .suspects import Suspect
+from .testimony import Witness
+from .waits import ROOTED_OPS
+
+_FIRST_CALLS = 8
+"""DDP's and FSDP's start-up calls come before the first large transfer."""
+_FAR_AHEAD = 100
+_RECENT_CALLS = 64
+_SAMPLE = 64
+_WORDS: dict[Activity, Clue] = {
+    "saving": Clue.SAVING, "saved": Clue.SAVED, "evaluating": Clue.EVALUATING, "scored": Clue.SCORED,
+    "preparing": Clue.WORKING, "working": Clue.WORKING, "done": Clue.DONE, "finished": Clue.FINISHED,
+    "exiting": Clue.FINISHED,
+}  # fmt: skip
+_DETOURS: dict[Activity, Clue] = {
+    "skipped": Clue.SKIPPED, "stopped_early": Clue.STOPPED_EARLY, "evaluation_failed": Clue.EVALUATION_FAILED,
+}  # fmt: skip
+_POSITIONS = {
+    Position.START: Clue.AT_START, Position.MIDDLE: Clue.IN_MID_LOOP, Position.NEAR_END: Clue.NEAR_END,
+    Position.END: Clue.AT_END,
+}  # fmt: skip
+_OTHERS_POSITIONS = {
+    Position.START: Clue.OTHERS_AT_START, Position.MIDDLE: Clue.OTHERS_IN_MID_LOOP,
+    Position.NEAR_END: Clue.OTHERS_NEAR_END,
+}  # fmt: skip
+_LIKENESSES = {Likeness.SAME_SITE: Clue.SAME_SITE, Likeness.SAME_OP: Clue.SAME_OP, Likeness.OTHER_CALL: Clue.OTHER_CALL}
+_FORKS = {Fork.NEXT_LINE: Clue.NEXT_LINE, Fork.FURTHER: Clue.FURTHER, Fork.EARLIER: Clue.EARLIER}
+_PHASES = {"saving": Clue.SAVING, "evaluation": Clue.EVALUATING, "loading": Clue.LOADING}
+
+
+class LogClues:
+    def __init__(self, attempt: Attempt, standoff: Standoff) -> None:
+        self.attempt, self.standoff, self.output = attempt, standoff, Output(attempt)
+
+    def on(self, suspect: Suspect) -> list[Seen]:
+        readers = (_numbers, self._calls, self._course, self._lengths, self._words, self._detours, self._life)
+        return [*self._of_the_job, *(seen for read in readers for seen in read(*suspect))]
+
+    @cached_property
+    def _of_the_job(self) -> list[Seen]:
+        standoff, course, notices = self.standoff, self.output.course_of_the_job, self.attempt.notices
+        holds = {
+            Clue.DIFFERENT_CALLS: standoff.pattern is Pattern.APART,
+            Clue.NONE_MISSING: standoff.pattern is Pattern.TOGETHER,
+            Clue.FIRST_CALLS: self._is_at_the_start(standoff.call),
+            Clue.PEER_LOST: standoff.pattern is not Pattern.APART and standoff.evidence.lost_a_peer,
+            Clue.LATER_EPOCH: self.output.has_passed_an_epoch,
+        }
+        shown_by = {
+            Clue.ROUND_STEP: course.line if course and course.at_round_step else None,
+            Clue.AFTER_TRAINING: self.attempt.finish,
+            Clue.COUNTS_DIFFER: notices.get("uneven_workload") or self.output.totals_differ,
+            Clue.MODULE_ORDER: notices.get("trace_invalidated"),
+        }
+        return [*_holding(holds), *(Seen(clue, event) for clue, event in shown_by.items() if event)]
+
+    def _is_at_the_start(self, call: Call | None) -> bool:
+        if call is None or call.seq_num is None or call.mismatch or self.attempt.uses_gloo:
+            return False
+        steps = (line for line in self.attempt.progress if not line.activity)
+        return call.seq_num <= _FIRST_CALLS and not any(line.step and line.step != line.total for line in steps)
+
+    def _calls(self, odd: Cohort, rest: Cohort) -> Iterator[Seen]:
+        pattern, is_first = self.standoff.pattern, odd is self.standoff.sides[0]
+        if pattern is Pattern.STAGGERED:
+            yield from _holding({Clue.BEHIND: is_first, Clue.AHEAD: not is_first})
+            yield from _holding({Clue.OUT_OF_STEP: _are_out_of_step(*self.standoff.sides)})
+        elif pattern is Pattern.CYCLE:
+            yield from _holding({Clue.IN_CYCLE: is_first})
+        elif pattern is Pattern.APART and odd.call and rest.call:
+            yield from _compared(odd, odd.call, rest, rest.call)
+            yield from _holding({Clue.IN_EVERY_STEP: self._recurs(odd.processes[0], odd.call)})
+
+    def _recurs(self, process: Process, call: Call) -> bool:
+        tails = (each[process].tail[-_RECENT_CALLS:] for each in self.attempt.tallies.values() if process in each)
+        alike = (sum(line.op == "AllReduce" and line.count == call.numel for line in tail) for tail in tails)
+        return call.numel == 1 and not call.is_barrier and max(alike, default=0) > 2
+
+    def _course(self, odd: Cohort, rest: Cohort) -> Iterator[Seen]:
+        for cohort, clues in ((odd, _POSITIONS), (rest, _OTHERS_POSITIONS)):
+            if (course := self.output.course(cohort)) and course.position in clues:
+                yield Seen(clues[course.position], course.line)
+
+    def _lengths(self, odd: Cohort, rest: Cohort) -> Iterator[Seen]:
+        mine, theirs = self.output.total(odd), self.output.total(rest)
+        if mine and theirs and (mine.total or 0) < (theirs.total or 0):
+            yield Seen(Clue.FEWER_STEPS, mine, [p for p in odd.processes if self.output.gives_total(p, mine.total)])
+        elif mine and theirs and mine.epoch == theirs.epoch:
+            yield Seen(Clue.NO_FEWER_STEPS, mine)
+
+    def _words(self, odd: Cohort, rest: Cohort) -> Iterator[Seen]:
+        mine, theirs = self.output.last_words(odd), self.output.last_words(rest)
+        if theirs and theirs.activity == "evaluating" and not rest.is_at({Place.STEP, Place.SHARD}):
+            yield Seen(Clue.OTHERS_EVALUATING, theirs.event)
+        if mine and theirs and mine.activity == theirs.activity:
+            return  # it is not the odd one out
+        if (words := mine or self._unowned_farewell) and words.activity in _WORDS:
+            yield Seen(_WORDS[words.activity], words.event, words.speakers)
+
+    @cached_property
+    def _unowned_farewell(self) -> Words | None:
+        words = self.output.unowned_words
+        return words if words and words.activity in ("finished", "exiting", "done") else None
+
+    def _detours(self, odd: Cohort, rest: Cohort) -> Iterator[Seen]:
+        mine, theirs = self._own_detours(odd), self._own_detours(rest)
+        if theirs:
+            yield from _holding({Clue.OTHERS_TOOK_A_DETOUR: not mine})
+        elif words := next(iter(mine), self.output.unowned_detour):
+            yield Seen(_DETOURS[words.activity], words.event, [p for each in mine for p in each.speakers])
+
+    def _own_detours(self, cohort: Cohort) -> list[Words]:
+        spoke = (process for process in cohort.processes if process.caught or self.output.own_lines(process))
+        return [words for process in [*spoke][:_SAMPLE] if (words := self.output.detour(process))]
+
+    def _life(self, odd: Cohort, rest: Cohort) -> Iterator[Seen]:
+        if odd.call or not odd.processes:
+            return
+        first, word = odd.processes[0], self.standoff.testimony
+        if word and word.witness in (Witness.CLOCKS, Witness.BAR):
+            yield Seen(Clue.AT_WORK, word.event)
+        elif first.sample:
+            yield Seen(Clue.AT_WORK, first.sample)
+            yield from (Seen(clue, first.sample) for phase, clue in _PHASES.items() if phase == _phase(first))
+        elif first.alive and odd.is_at({Place.SILENT, Place.BUSY}):
+            yield Seen(Clue.ALIVE, first.alive)
+
+
+def _phase(process: Process) -> str | None:
+    return site_of(process.sample.frames).phase if process.sample else None
+
+
+def _holding(holds: dict[Clue, bool]) -> list[Seen]:
+    return [Seen(clue) for clue, is_so in holds.items() if is_so]
+
+
+def _numbers(odd: Cohort, rest: Cohort) -> list[Seen]:
+    """Ranks that the logs do not show are no side, however many they are."""
+    mine, theirs = _count(odd), _count(rest)
+    is_main = odd.is_rank0 or (odd.is_named and 0 in odd.ranks and all(p.local_rank == 0 for p in odd.processes))
+    return _holding({
+        Clue.RANK0: is_main,
+        Clue.NOT_RANK0: odd.is_named and not is_main,
+        Clue.FEW: 0 < len(odd) < theirs,
+        Clue.MANY: mine > len(rest) > 0,
+        Clue.VERY_MANY: mine >= 3 * max(1, len(rest)),
+    })  # fmt: skip
+
+
+def _count(cohort: Cohort) -> int:
+    return len(cohort) if cohort.call or not cohort.is_at({Place.UNSEEN, Place.SOME_CALL}) else 0
+
+
+def _compared(odd: Cohort, mine: Call, rest: Cohort, theirs: Call) -> Iterator[Seen]:
+    yield from (
+        Seen(clue) for clue in (_LIKENESSES.get(likeness(mine, theirs)), _FORKS.get(fork(mine, theirs))) if clue
+    )
+    process, other = odd.processes[0], rest.processes[0]
+    if abort := process.echo("size_differs", "garbage_size"):
+        yield Seen(Clue.OTHER_SIZE, abort)
+    if ran_ahead(other, theirs) > ran_ahead(process, mine) + _FAR_AHEAD and theirs.numel == 1:
+        yield Seen(Clue.OTHERS_RAN_AHEAD, other.counters[theirs.group or ""].event)
+    if _took_a_new_path(process.history, other.history):
+        yield Seen(Clue.NEW_PATH, None, odd.processes)
+
+
+def _took_a_new_path(mine: list[Call], theirs: list[Call]) -> bool:
+    """In the last call that both finished, this side came from a place that neither had used, and the other did not."""
+    if not mine or not theirs or mine[-1].seq_num != theirs[-1].seq_num:
+        return False
+    used = {call.frames for call in mine[:-1]}
+    return mine[-1].frames not in used and theirs[-1].frames in used
+
+
+def _are_out_of_step(behind: Cohort, ahead: Cohort) -> bool:
+    """A reduction or an all-gather ends only when all have joined it, unless it was paired with another call."""
+    if not behind.call or not ahead.call or behind.call.group != ahead.call.group:
+        return False
+    if behind.call.op in ROOTED_OPS or ahead.call.op == "BROADCAST":
+        return False
+    far_apart = (ahead.call.seq_num or 0) - (behind.call.seq_num or 0) > 1 and behind.call.op != ahead.call.op
+    return far_apart or (len(ahead) < len(behind) and behind.places.isdisjoint(ahead.places))

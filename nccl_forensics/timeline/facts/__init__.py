@@ -1,0 +1,17 @@
+"""What an expert reads off the ranks of a hung job. Every fact may be unknown, and then it says nothing.
+
+This is the only code that reads a call's size, a stack's path, a bar or a clock for its meaning.
+"""
+
+from .cohorts import Cohort, Completeness, absent_cohorts, largest_cohort, waiting_cohorts
+from .course import Course, Position
+from .matching import Fork, Likeness, by_call, by_site, fork, likeness
+from .output import Output, Words
+from .places import AFTER_THE_LOOP, IN_A_STEP, Place, is_gradient_sized, ran_ahead
+from .quiet import Quiet, quiet_before
+
+__all__ = [
+    "AFTER_THE_LOOP", "IN_A_STEP", "Cohort", "Completeness", "Course", "Fork", "Likeness", "Output", "Place",
+    "Position", "Quiet", "Words", "absent_cohorts", "by_call", "by_site", "fork", "is_gradient_sized",
+    "largest_cohort", "likeness", "quiet_before", "ran_ahead", "waiting_cohorts",
+]  # fmt: skip
