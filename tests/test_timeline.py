@@ -7,7 +7,7 @@ import pytest
 from nccl_forensics.parsing import digest_input
 from nccl_forensics.reading import Input
 from nccl_forensics.timeline import Layout, State, build_attempts
-from tests.lines import ALL_REDUCE, BARRIER, C10D, GLOO_CLOSED, ending, traceback
+from tests.lines import ALL_REDUCE, BARRIER, C10D, GLOO_CLOSED, GLOO_TIMEOUT, ending, timeouts, traceback
 
 
 def attempt_of(log, others=()):
@@ -169,3 +169,26 @@ def test_mp_spawn_shows_how_many_children_still_lived():
 
 def test_torchrun_does_too():
     assert attempt_of(ending([-15, 1, -15]) + ending([1, -15], "gpu08", 3)).terminated == 3
+
+
+@pytest.mark.parametrize(
+    "report",
+    [
+        printed(2, GLOO_TIMEOUT, MAIN, *BARRIER),
+        printed(2, "KeyboardInterrupt", MAIN, (C10D, 4200, "monitored_barrier")),
+    ],
+)
+def test_a_wait_in_gloo_is_not_in_nccls_group(report):
+    attempt = attempt_of(timeouts([0, 1]) + report)
+    waits = [attempt.ranks[rank].wait for rank in range(3)]
+    assert [(wait.backend, wait.group) for wait in waits] == [("nccl", "0"), ("nccl", "0"), ("gloo", None)]
+    assert [process.rank for process in attempt.groups["0"].waiters] == [0, 1]
+
+
+def test_a_job_on_gloo_alone_has_its_default_group():
+    wait = attempt_of(printed(2, GLOO_TIMEOUT, MAIN, *BARRIER)).ranks[2].wait
+    assert (wait.backend, wait.group) == ("gloo", "0")
+
+
+def test_a_stack_in_gloo_is_not_that_of_a_call_in_nccl():
+    assert attempt_of(timeouts([0]) + printed(0, GLOO_CLOSED, MAIN, *ALL_REDUCE)).ranks[0].wait.frames == ()

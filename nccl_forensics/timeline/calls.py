@@ -2,13 +2,15 @@
 
 import functools
 import math
+import re
 
-from ..events import Dump, Entry, Event, Fingerprint, Issued, Speaker, StuckWork
-from .model import DEFAULT_GROUP, UNKNOWN_GROUP, Call, Process
+from ..events import Dump, DumpSignal, Entry, Event, Fingerprint, Issued, Speaker, Stack, StuckWork, WorkStatus
+from .model import DEFAULT_GROUP, UNKNOWN_GROUP, Backend, Call, Process
 from .runs.clocks import YEAR
 
 # When two fingerprints differ in length, the peer's length is printed as if it were an OpType.
 _LENGTH_OF_A_BARRIER = {True: "REDUCE", False: "ALLREDUCE_COALESCED"}
+_OF_GLOO = re.compile(r"gloo/|Gloo|monitoredBarrier")
 _SPELLINGS = {
     "ALL_REDUCE_BARRIER": "BARRIER",
     "ALL_REDUCE": "ALLREDUCE",
@@ -26,8 +28,18 @@ def group_name(speaker: Speaker, numbers_are_guids: bool) -> str | None:
     return str(speaker.group_id) if numbers_are_guids or speaker.group_id == 0 else f"id {speaker.group_id}"
 
 
+def backend_of(event: Event) -> Backend | None:
+    """Only Gloo has a monitored barrier."""
+    if isinstance(event, (StuckWork, WorkStatus, DumpSignal)):
+        return "nccl"
+    frames = event.frames if isinstance(event, Stack) else ()
+    if _OF_GLOO.search(event.origin.text) or any(frame.function == "monitored_barrier" for frame in frames):
+        return "gloo"
+    return "nccl" if "NCCL" in event.origin.text else None
+
+
 def from_watchdog(event: StuckWork, group: str | None) -> Call:
-    call = Call(event, group, event.seq_num, event.op, event.numel_in, event.numel_out)
+    call = Call(event, group, event.seq_num, event.op, event.numel_in, event.numel_out, backend="nccl")
     if event.timed_out:  # an NCCL error ends the work at any moment
         call.timeout_ms, waited_ms = event.timeout_ms, event.ran_ms or event.timeout_ms
         if event.origin.clock is not None and waited_ms and waited_ms < 1000 * YEAR:
@@ -74,7 +86,7 @@ def merge(known: Call, new: Call) -> None:
         known.event = new.event
     if known.op is None or new.op == "BARRIER":
         known.op = new.op
-    for name in ("numel", "numel_out", "shape", "dtype", "timeout_ms", "began", "peer"):
+    for name in ("numel", "numel_out", "shape", "dtype", "timeout_ms", "began", "peer", "backend"):
         if getattr(known, name) is None:
             setattr(known, name, getattr(new, name))
     known.frames = known.frames or new.frames

@@ -273,7 +273,7 @@ class Folder:
             process.waits.append(call)
 
     def _status(self, process: Process, event: WorkStatus, group: str | None) -> None:
-        call = Call(event, group or UNKNOWN_GROUP, event.seq_num)
+        call = Call(event, group or UNKNOWN_GROUP, event.seq_num, backend="nccl")
         if known := calls.same_call(process, call):
             known.event = known.event if known.op else event
             known.group = group or known.group

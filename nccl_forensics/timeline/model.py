@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from enum import Enum
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -26,6 +26,8 @@ from ..events import (
 )
 from .runs import Job, Twins
 from .sites import Site, site_of
+
+Backend = Literal["nccl", "gloo"]
 
 DEFAULT_GROUP = "0"
 UNKNOWN_GROUP = "?"
@@ -67,6 +69,8 @@ class Call(Struct):
     """A check found that some other rank was in another call."""
     hearsay: bool = False
     """Known only from a peer's half of a fingerprint mismatch."""
+    backend: Backend | None = None
+    """None where the evidence does not say, as in a stack sample or a dump."""
 
     @property
     def site(self) -> Site:

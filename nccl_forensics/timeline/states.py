@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from ..events import DumpSignal, Event, Exit, Stack, StuckWork
+from .calls import backend_of
 from .folding import Folder
 from .handlers import before_the_signal
 from .model import DEFAULT_GROUP, UNKNOWN_GROUP, Attempt, Call, Group, Process, State
@@ -69,7 +70,7 @@ def _add_pending_call(process: Process) -> None:
     seq_num = (counters.completed or 0) + 1
     known = any(wait.group == DEFAULT_GROUP or wait.seq_num == seq_num for wait in process.waits)
     if (counters.enqueued or 0) >= seq_num and not known:
-        process.waits.append(Call(counters.event, DEFAULT_GROUP, seq_num))
+        process.waits.append(Call(counters.event, DEFAULT_GROUP, seq_num, backend="nccl"))
 
 
 def _add_wait(process: Process, sign: Event | None, stack: Stack | None) -> None:
@@ -79,12 +80,12 @@ def _add_wait(process: Process, sign: Event | None, stack: Stack | None) -> None
         process.waits.append(_unnumbered_call(process, event))
     wait = process.wait
     if stack and not wait.frames and _could_be_at(wait, stack):
-        wait.frames = stack.frames
+        wait.frames, wait.backend = stack.frames, wait.backend or backend_of(stack)
     wait.op = wait.op or wait.site.op
 
 
 def _unnumbered_call(process: Process, event: Event) -> Call:
-    call = Call(event, None if isinstance(event, DumpSignal) else UNKNOWN_GROUP)
+    call = Call(event, None if isinstance(event, DumpSignal) else UNKNOWN_GROUP, backend=backend_of(event))
     if process.history:
         last = process.history[-1]
         call.seq_num, call.op, call.numel, call.shape = last.seq_num, last.op, last.numel, last.shape
@@ -103,6 +104,8 @@ def _add_hearsay(process: Process, call: Call) -> None:
 
 def _could_be_at(wait: Call, stack: Stack) -> bool:
     """The CPU runs ahead, so the call that notices an abort need not be the one that hung."""
+    if wait.backend == "nccl" and backend_of(stack) == "gloo":
+        return False
     site = site_of(stack.frames)
     if not isinstance(wait.event, StuckWork):
         return True
@@ -154,6 +157,7 @@ def build_groups(folder: Folder, members: dict[str, tuple[int, ...]]) -> None:
     attempt = folder.attempt
     # Beside ranks that are named, a nameless waiter is likely to be one of them again.
     waiting = [p for p in attempt.ranks.values() if p.waits] or [p for p in attempt.unnamed if p.waits]
+    _set_side_groups_apart([wait for process in waiting for wait in process.waits])
     named = {wait.group for process in waiting for wait in process.waits} - {None, UNKNOWN_GROUP}
     shared_ids = {
         name for name, ranks in folder.group_ranks.items()
@@ -182,6 +186,14 @@ def build_groups(folder: Folder, members: dict[str, tuple[int, ...]]) -> None:
             if wait.numel and wait.numel_out and "ALLTOALL" not in (wait.op or ""):
                 ratio = max(wait.numel, wait.numel_out) // min(wait.numel, wait.numel_out)
                 group.least_size = max(group.least_size, ratio if ratio <= 2**20 else 0)
+
+
+def _set_side_groups_apart(waits: list[Call]) -> None:
+    """Where some ranks wait in NCCL, a Gloo group is another group, and its messages do not say which."""
+    if any(wait.backend == "nccl" for wait in waits):
+        for wait in waits:
+            if wait.backend == "gloo":
+                wait.group = None
 
 
 def _group(folder: Folder, name: str, members: Sequence[int] | None, assumed: bool) -> Group:
