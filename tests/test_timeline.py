@@ -192,3 +192,38 @@ def test_a_job_on_gloo_alone_has_its_default_group():
 
 def test_a_stack_in_gloo_is_not_that_of_a_call_in_nccl():
     assert attempt_of(timeouts([0]) + printed(0, GLOO_CLOSED, MAIN, *ALL_REDUCE)).ranks[0].wait.frames == ()
+
+
+def caught_timeout(rank):
+    return printed(rank, GLOO_TIMEOUT, at(40, "sync_metrics"), *ALL_REDUCE)
+
+
+def states(attempt):
+    return [process.state.value for _, process in sorted(attempt.ranks.items())]
+
+
+@pytest.mark.parametrize("printing", [range(3), [0]])
+@pytest.mark.parametrize("report", [caught_timeout, lambda rank: f"[rank{rank}]: no metrics: {GLOO_TIMEOUT}\n"])
+def test_a_timeout_that_steps_follow_is_no_wait(report, printing):
+    log = steps([1], printing) + "".join(map(report, range(3))) + steps([2, 3], printing)
+    assert states(attempt_of(log)) == ["unseen"] * 3
+
+
+@pytest.mark.parametrize("printing", [range(3), [0]])
+def test_the_wait_is_the_first_that_was_not_outlived(printing):
+    log = steps([1], printing) + "".join(map(caught_timeout, range(3))) + steps([2, 3], printing)
+    log += "".join(printed(rank, GLOO_TIMEOUT, MAIN, *BARRIER) for rank in (0, 1)) + ending([1, 1, -15])
+    attempt = attempt_of(log)
+    assert [[wait.op for wait in attempt.ranks[rank].waits] for rank in range(3)] == [["BARRIER"], ["BARRIER"], []]
+
+
+@pytest.mark.parametrize(("before", "after"), [("", ""), (steps([1], [0]), ending([1, -15]))])
+def test_steps_that_a_waiter_flushes_leave_it_waiting(before, after):
+    assert attempt_of(before + caught_timeout(0) + steps([2, 3], [0]) + after).ranks[0].state is State.WAITING
+
+
+def test_what_a_rank_raises_after_its_timeout_is_not_its_state():
+    later = printed(0, "ValueError: no metrics", MAIN, at(60, "report"))
+    process = attempt_of(steps([1]) + caught_timeout(0) + later + ending([1, -15, -15])).ranks[0]
+    assert (process.state, process.wait.op) == (State.WAITING, "ALLREDUCE")
+    assert attempt_of(steps([1]) + caught_timeout(0) + steps([2]) + later).ranks[0].state is State.RAISED

@@ -34,7 +34,6 @@ from ..events import (
 )
 from ..reading import MAX_RANKS
 from . import calls
-from .chains import is_raised_again
 from .exceptions import Role, role_of, seems_uncaught
 from .handlers import before_the_signal
 from .identity import Identities, expand_tasks, short_host
@@ -60,8 +59,9 @@ class Folder:
         self.descs: dict[str, str] = {}
         self.communicators: dict[tuple[Process, str], list[Communicator]] = defaultdict(list)
         self.nccl_calls: dict[tuple[Process, str | None], list[NcclCall]] = defaultdict(list)
-        self.waiting_signs: dict[Process, Event] = {}
-        self.wait_frames: dict[Process, Stack] = {}
+        self.waiting_signs: dict[Process, list[Event]] = defaultdict(list)
+        """The lines that show a wait and give no number, in order."""
+        self.wait_stacks: dict[Process, list[Stack]] = defaultdict(list)
         self.raised: dict[Process, list[Stack]] = defaultdict(list)
         """Each process's own exceptions, in order."""
         self.hearsay: dict[int, Call] = {}
@@ -137,7 +137,7 @@ class Folder:
         if not self._observations or self._passed(report := latest_report(self._observations)):
             return
         self.attempt.unnamed.append(waiter := Process())
-        self.waiting_signs[waiter] = report
+        self.waiting_signs[waiter].append(report)
         if isinstance(report, OutOfStep):
             waiter.witnessed.append(report)
         else:
@@ -290,7 +290,7 @@ class Folder:
         process = self._owner(event)
         process.alive = event
         if event.own_alarm:
-            self.waiting_signs.setdefault(process, event)
+            self.waiting_signs[process].append(event)
         enqueued, completed = event.last_enqueued, event.last_completed
         if enqueued is not None and completed is not None and max(enqueued, completed) < 2**62:
             process.counters.setdefault(DEFAULT_GROUP, Counters(event, max(0, enqueued), max(0, completed)))
@@ -299,7 +299,7 @@ class Folder:
         process = self._lent or self._owner(event)
         process.echoes.append(event)
         if event.kind in _SHOWS_WAITING:
-            self.waiting_signs.setdefault(process, event)
+            self.waiting_signs[process].append(event)
         elif event.kind == "still_alive":
             process.alive = process.alive or event
 
@@ -310,7 +310,7 @@ class Folder:
         process = self._lent or self._owner(event)
         if not self._gave_up(process, event):
             process.witnessed.append(event)
-        self.waiting_signs.setdefault(process, event)
+        self.waiting_signs[process].append(event)
         if event.kind == "batches_differ":
             self.attempt.notices["uneven_workload"] = Notice(event.origin, event.speaker, "uneven_workload")
 
@@ -354,9 +354,8 @@ class Folder:
         if role is Role.INTERRUPT:
             self._interrupt(process, event)
         elif role is Role.WAIT or self._gave_up(process, event):
-            if is_raised_again(self.wait_frames.setdefault(process, event), event):
-                self.wait_frames[process] = event
-            self.waiting_signs.setdefault(process, self._line[1] if len(self._line) > 1 else event)
+            self.wait_stacks[process].append(event)
+            self.waiting_signs[process].append(self._line[1] if len(self._line) > 1 else event)
         else:
             self._own_error(process, event)
 
@@ -430,7 +429,7 @@ class Folder:
             return
         process = self._lent or self._owner(event)
         if isinstance(event, Absentees):
-            self.waiting_signs.setdefault(process, event)
+            self.waiting_signs[process].append(event)
         if {wait.group for wait in process.waits} == {DEFAULT_GROUP} or not self.has_subgroups:
             self._list_absentees(event)
 

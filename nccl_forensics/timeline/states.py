@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 from ..events import DumpSignal, Event, Exit, Stack, StuckWork
 from .calls import backend_of
+from .caught_waits import keep_standing_waits
+from .chains import is_raised_again
 from .folding import Folder
 from .handlers import before_the_signal
 from .model import DEFAULT_GROUP, UNKNOWN_GROUP, Attempt, Call, Group, Process, State
@@ -35,6 +37,7 @@ def add_unnumbered_waits(folder: Folder) -> None:
     """Gloo errors, aborts and stacks show that a rank waited, though not at which number."""
     attempt = folder.attempt
     _attribute_by_exit(folder)
+    keep_standing_waits(folder)
     timed_out = any(process.waits for process in attempt.processes)
     for process in attempt.processes:
         if "lines_folded" in attempt.notices:
@@ -44,9 +47,8 @@ def add_unnumbered_waits(folder: Folder) -> None:
         if process.error and process.error.kind == "crash":
             _excuse_crash(process, process.error, process in folder.waiting_signs, timed_out)
         _add_pending_call(process)
-        _add_wait(
-            process, folder.waiting_signs.get(process), folder.wait_frames.get(process) or _waiting_sample(process)
-        )
+        signs, stacks = folder.waiting_signs.get(process), folder.wait_stacks.get(process)
+        _add_wait(process, signs[0] if signs else None, _first_path(stacks) if stacks else _waiting_sample(process))
     for rank, call in folder.hearsay.items():
         _add_hearsay(folder.rank(rank), call)
 
@@ -56,6 +58,10 @@ def _excuse_crash(process: Process, crash: Stack, shown_waiting: bool, anyone_ti
     if process.waits or shown_waiting or (anyone_timed_out and crash.exception == "Aborted"):
         process.sample = process.sample or ((before_the_signal(crash) or crash) if crash.frames else None)
         process.error = None
+
+
+def _first_path(stacks: list[Stack]) -> Stack:
+    return stacks[1] if len(stacks) > 1 and is_raised_again(stacks[0], stacks[1]) else stacks[0]
 
 
 def _waiting_sample(process: Process) -> Stack | None:
@@ -133,7 +139,7 @@ def _ended_without_a_word(folder: Folder, process: Process, code: int) -> bool:
 
 
 def _printed_a_traceback(folder: Folder, process: Process) -> bool:
-    return process.error is not None or process in folder.wait_frames
+    return process.error is not None or process in folder.wait_stacks
 
 
 def _printed_an_abort(folder: Folder, process: Process) -> bool:
@@ -145,9 +151,9 @@ def _hand_over(folder: Folder, source: Process, owner: Process) -> None:
     owner.caught += source.caught
     owner.witnessed += source.witnessed
     if source in folder.waiting_signs:
-        folder.waiting_signs[owner] = folder.waiting_signs[source]
-    if source in folder.wait_frames:
-        folder.wait_frames[owner] = folder.wait_frames[source]
+        folder.waiting_signs[owner] = folder.waiting_signs.pop(source)
+    if source in folder.wait_stacks:
+        folder.wait_stacks[owner] = folder.wait_stacks.pop(source)
     if source in folder.raised:
         folder.raised[owner] += folder.raised.pop(source)
     folder.attempt.unnamed.remove(source)

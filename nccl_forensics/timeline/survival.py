@@ -23,13 +23,22 @@ def set_aside_survived(folder: Folder) -> None:
             survival.settle(process)
 
 
-def _failed_by_itself(process: Process) -> bool:
+def failed_by_itself(process: Process) -> bool:
     """An uncaught exception ends Python with a positive code."""
     return process.exit is not None and (process.exit.exit_code or 0) > 0
 
 
-def _line(event: Event) -> tuple[str, int | None]:
+def line_of(event: Event) -> tuple[str, int | None]:
     return event.origin.file, event.origin.line
+
+
+def in_one_piece(event: Event, own: Steps, everyones: Steps) -> bool:
+    """Whether no other process took a step among those that follow this line in its file."""
+    following = own.between(event.origin.file, event.origin.line or 0)
+    if not following:
+        return False
+    first, last = following[0].origin.line or 0, following[-1].origin.line or 0
+    return len(everyones.between(event.origin.file, first, last)) < len(following)
 
 
 class _Survival:
@@ -38,12 +47,12 @@ class _Survival:
 
     def settle(self, process: Process) -> None:
         outlived = self._outlived(process)
-        lines = set(map(_line, outlived))
-        process.faults = [f for f in process.faults if _line(f) not in lines and not self._job_went_on(f, process)]
-        if (error := process.error) and (_line(error) in lines or self._job_went_on(error, process)):
+        lines = set(map(line_of, outlived))
+        process.faults = [f for f in process.faults if line_of(f) not in lines and not self._job_went_on(f, process)]
+        if (error := process.error) and (line_of(error) in lines or self._job_went_on(error, process)):
             process.error = None
             process.caught += [error] * (error.kind == "exception")
-        elif process.caught and _line(last := process.caught[-1]) not in lines:
+        elif process.caught and line_of(last := process.caught[-1]) not in lines:
             process.last_words = None if self._job_went_on(last, process) else last
 
     def _outlived(self, process: Process) -> list[Stack]:
@@ -61,8 +70,8 @@ class _Survival:
         """Whether the steps after a process's last traceback may be old output."""
         if process.waits:
             return False
-        whole_stack, flushed = site_of(stack.frames).from_entry_point, self._in_one_piece(stack, steps)
-        if _failed_by_itself(process):
+        whole_stack, flushed = site_of(stack.frames).from_entry_point, in_one_piece(stack, steps, self.folder.steps)
+        if failed_by_itself(process):
             return whole_stack or flushed
         if process.stopped:
             # The launcher also stops ranks that are on their way out with the same error as the first to exit.
@@ -73,19 +82,11 @@ class _Survival:
         """A process without a rank may itself be one of those that wait."""
         return self._anyone_failed or (process.rank is not None and self._anyone_waits)
 
-    def _in_one_piece(self, stack: Stack, steps: Steps) -> bool:
-        """Whether no other process took a step among those that follow the traceback in its file."""
-        own = steps.between(stack.origin.file, stack.origin.line or 0)
-        if not own:
-            return False
-        first, last = own[0].origin.line or 0, own[-1].origin.line or 0
-        return len(self.folder.steps.between(stack.origin.file, first, last)) < len(own)
-
     def _job_went_on(self, event: Event, process: Process) -> bool:
         """The weaker sign, for lines that may be anyone's, and for errors that the CPU runs ahead of."""
         # Under gradient accumulation its peers take some steps without it, so a rank's own lines come first.
         lines = process.progress or self.attempt.progress
-        if event is process.error and process.rank is not None and self._aborted and not _failed_by_itself(process):
+        if event is process.error and process.rank is not None and self._aborted and not failed_by_itself(process):
             # A watchdog's abort flushes nothing, so steps before one were really taken after the error.
             return _steps_after(event, lines[-300:]) >= _STEPS_BEFORE_AN_ABORT
         if self._died(process):
@@ -104,7 +105,7 @@ class _Survival:
 
     @cached_property
     def _fatal_exceptions(self) -> set[str | None]:
-        return {raised[-1].exception for process, raised in self.folder.raised.items() if _failed_by_itself(process)}
+        return {raised[-1].exception for process, raised in self.folder.raised.items() if failed_by_itself(process)}
 
     @cached_property
     def _anyone_failed(self) -> bool:
