@@ -1,5 +1,6 @@
 """What the timeline makes of each process, whatever the diagnosis then concludes."""
 
+import re
 import textwrap
 
 import pytest
@@ -227,3 +228,53 @@ def test_what_a_rank_raises_after_its_timeout_is_not_its_state():
     process = attempt_of(steps([1]) + caught_timeout(0) + later + ending([1, -15, -15])).ranks[0]
     assert (process.state, process.wait.op) == (State.WAITING, "ALLREDUCE")
     assert attempt_of(steps([1]) + caught_timeout(0) + steps([2]) + later).ranks[0].state is State.RAISED
+
+
+BANNER = "Setting OMP_NUM_THREADS environment variable for each process to be 1 in default\n"
+
+
+def ending_without(local_rank, codes, **details):
+    """The launcher neither signals nor lists this worker."""
+    entry = rf"\[1\]:\n.*\n.*local_rank: {local_rank}\)\n.*\n"
+    return re.sub(entry, "", ending([7 if at == local_rank else code for at, code in enumerate(codes)], **details))
+
+
+def lost(*ranks):
+    return "".join(printed(rank, GLOO_CLOSED, MAIN, *BARRIER) for rank in ranks)
+
+
+def test_a_worker_that_torchrun_neither_signals_nor_lists_had_left():
+    attempt = attempt_of(steps([1], [0]) + lost(0) + ending_without(1, [1, 0, -15]))
+    assert (attempt.ranks[1].state, attempt.ranks[1].left.launcher) == (State.EXITED, "torchrun")
+
+
+def test_a_summary_that_would_list_the_signalled_needs_no_warning():
+    summary = re.sub(r"(exitcode  :.*)", r"\1 ", ending_without(1, [1, 0, 1]))
+    assert states(attempt_of(lost(0, 2) + summary)) == ["waiting", "exited", "waiting"]
+
+
+def test_so_had_one_on_a_later_node():
+    assert states(attempt_of(lost(4) + ending_without(1, [1, 0, -15], first_rank=4)))[1] == "exited"
+
+
+def test_so_had_the_last_worker_if_it_spoke_beside_the_only_launcher():
+    assert states(attempt_of(BANNER + steps([1]) + lost(0, 1) + ending([1, 1]))) == ["waiting", "waiting", "exited"]
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        pytest.param(steps([1]) + lost(0, 2) + ending_without(1, [1, 0, 1]), id="warnings may be hidden"),
+        pytest.param(BANNER * 2 + steps([1]) + lost(0, 1) + ending([1, 1]), id="two nodes share the file"),
+        pytest.param(BANNER + steps([1], range(4)) + lost(0, 1) + ending([1, 1]), id="the ranks fill two nodes"),
+        pytest.param(BANNER + lost(0) + ending_without(1, [1, 0, -15]).partition("Root")[0], id="the summary is cut"),
+        pytest.param(BANNER + "\0" * 64 + "\n" + lost(0) + ending_without(1, [1, 0, -15]), id="the file has a gap"),
+        pytest.param(BANNER + ending_without(1, [1, 0, -15]), id="the workers' output is elsewhere"),
+        pytest.param(
+            BANNER + steps([1]) + lost(0) + "Sending process 77 closing signal SIGTERM\n" + ending([1]),
+            id="the signalled pid may be either rank's",
+        ),
+    ],
+)
+def test_no_worker_has_left_where_the_log_leaves_doubt(log):
+    assert "exited" not in states(attempt_of(log))

@@ -8,7 +8,7 @@ from . import recorders, states
 from .chains import join_chains
 from .folding import Folder
 from .identity import Identities, Layout, short_host
-from .launchers import count_terminated
+from .launchers import count_terminated, mark_unsignalled
 from .loose_ranks import forget_implausible_ranks
 from .model import DEFAULT_GROUP, Attempt, Call, Group, Process, State, Tally
 from .ranks import Ranks
@@ -17,6 +17,7 @@ from .setting import describe_setting
 from .silence import mark_silent
 from .sites import Site, site_of
 from .states import fatal_signal, signal_name, signal_number
+from .survival import set_aside_survived
 from .unread import unread_failures
 
 __all__ = [
@@ -56,8 +57,11 @@ def _build(number: int, job: Job, segments: list[Segment], layout: Layout) -> At
         attempt.losses.append("torchrun shows only some local ranks' output")
     attempt.terminated = count_terminated(attempt.events)
     states.build_groups(folder, members)
-    states.settle_states(folder)
     attempt.unread = unread_failures(attempt.events, has_waits=bool(attempt.groups))
+    attempt.finish = folder.finish
+    set_aside_survived(folder)
+    mark_unsignalled(folder, segments)
+    states.settle_states(folder)
     mark_silent(folder, segments)
     attempt.assumptions += identities.assumptions
     describe_setting(attempt)

@@ -157,21 +157,21 @@ class Identities:
                 if ranks.setdefault(pid, rank) != rank:
                     ranks[pid] = None
         if local_rank is not None:
-            self._offsets[self._node(file, speaker)].add(rank - local_rank)
+            self._offsets[self.node(file, speaker)].add(rank - local_rank)
             self._lowest[file] = min(self._lowest.get(file, rank), rank - local_rank)
 
     def _learn_ending(self, file: str, event: Exit | Stopped) -> None:
         if isinstance(event, Stopped) or event.launcher in ("torchrun", "summary"):
             self._has_node_launcher = True
             if event.pid is not None:
-                node = self._node(file, event.speaker)
+                node = self.node(file, event.speaker)
                 self._workers[node, event.speaker.launcher_pid].add(event.pid)
                 self._launched_on[event.pid].add(node)
         if isinstance(event, Exit):
             if event.launcher == "spawn":
-                self._spawn_exits.add(self._node(file, event.speaker))
+                self._spawn_exits.add(self.node(file, event.speaker))
             elif event.launcher in ("torchrun", "summary"):
-                self._elastic.add(self._node(file, event.speaker))
+                self._elastic.add(self.node(file, event.speaker))
             if event.rank is not None:
                 self._learn(file, event.speaker, event.rank, event.local_rank, event.host, event.pid)
                 self._exit_codes[event.rank] = event.exit_code
@@ -262,7 +262,7 @@ class Identities:
             return speaker._replace(local_rank=self._folders[file][1])
         return speaker
 
-    def _node(self, file: str, speaker: Speaker) -> object:
+    def node(self, file: str, speaker: Speaker) -> object:
         """Lines of one node share a log folder, or a file and its wrappers."""
         if file in self._folders:
             return self._folders[file][0]
@@ -303,7 +303,7 @@ class Identities:
 
     def of_local(self, event: Event, local_rank: int, presume: bool = False) -> int | None:
         """`presume` is for mp.spawn and Lightning, which start one node's processes and never print a global rank."""
-        rank = self._from_local(self._node(event.origin.file, event.speaker), local_rank)
+        rank = self._from_local(self.node(event.origin.file, event.speaker), local_rank)
         later_node = max(local_rank, 3) < self._lowest_seen <= self._highest
         if rank is None and presume and self._one_node and not later_node and local_rank < MAX_RANKS:
             if not self.assumptions and self._highest < 0:

@@ -10,7 +10,6 @@ from .folding import Folder
 from .handlers import before_the_signal
 from .model import DEFAULT_GROUP, UNKNOWN_GROUP, Attempt, Call, Group, Process, State
 from .sites import site_of
-from .survival import set_aside_survived
 
 _SIGNALS = {
     "SIGHUP": 1, "Hangup": 1, "SIGINT": 2, "Interrupt": 2, "SIGILL": 4, "Illegal instruction": 4, "SIGABRT": 6,
@@ -214,8 +213,6 @@ def _group(folder: Folder, name: str, members: Sequence[int] | None, assumed: bo
 
 def settle_states(folder: Folder) -> None:
     attempt, identities = folder.attempt, folder.identities
-    attempt.finish = folder.finish
-    set_aside_survived(folder)
     for rank, process in attempt.ranks.items():
         process.host = process.host or identities.hosts.get(rank)
         process.host = attempt.hosts_by_address.get(process.host or "", process.host)
