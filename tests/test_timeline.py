@@ -1,5 +1,6 @@
 """What the timeline makes of each process, whatever the diagnosis then concludes."""
 
+import json
 import re
 import textwrap
 
@@ -11,10 +12,14 @@ from nccl_forensics.timeline import Layout, State, build_attempts
 from tests.lines import ALL_REDUCE, BARRIER, C10D, GLOO_CLOSED, GLOO_TIMEOUT, ending, timeouts, traceback
 
 
-def attempt_of(log, others=()):
+def attempts_of(log, others=()):
     files = {"job.log": log, **dict(others)}
     digests = [each for name, text in files.items() for each in digest_input(Input(name, content=text.encode()))]
-    (attempt,) = build_attempts(digests, Layout())
+    return build_attempts(digests, Layout())
+
+
+def attempt_of(log, others=()):
+    (attempt,) = attempts_of(log, others)
     return attempt
 
 
@@ -278,3 +283,50 @@ def test_so_had_the_last_worker_if_it_spoke_beside_the_only_launcher():
 )
 def test_no_worker_has_left_where_the_log_leaves_doubt(log):
     assert "exited" not in states(attempt_of(log))
+
+
+WAITING = MAIN, at(20, "train"), *ALL_REDUCE
+
+
+def snapshot(stacks, time="10:35:00", first_pid=1000):
+    """`stacks` holds each rank's distinct stacks."""
+    processes = [
+        {"pid": first_pid + rank, "rank": rank, "local_rank": rank, "world_size": len(stacks), "samples": 8}
+        | {"stacks": [[{"file": f[0], "line": f[1], "function": f[2], "source": ""} for f in each] for each in own]}
+        for rank, own in enumerate(stacks)
+    ]
+    document = {"nccl_forensics_snapshot": 1, "host": "gpu07", "time": f"2026-03-04T{time}", "processes": processes}
+    return {"a_snapshot.json": json.dumps(document)}
+
+
+HUNG = snapshot([[WAITING], [LOADING], [WAITING]])
+TIMED_OUT = timeouts([0, 2]) + ending([-6, -15, -6])
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        TIMED_OUT,
+        textwrap.indent(TIMED_OUT, "[pod/job-0/pytorch] "),
+        "".join(printed(rank, GLOO_TIMEOUT, *WAITING) for rank in (0, 2)) + lost(1) + ending([1, 1, 1]),
+        "".join(printed(rank, "KeyboardInterrupt", *WAITING) for rank in range(3)),
+    ],
+)
+@pytest.mark.parametrize("log_is_read_first", [True, False])
+def test_a_snapshot_and_the_finished_log_are_one_attempt(log, log_is_read_first):
+    attempt = attempt_of(log, HUNG) if log_is_read_first else attempt_of("started\n", HUNG | {"train.log": log})
+    assert (attempt.twins, attempt.unnamed, sorted(attempt.ranks)) == (None, [], [0, 1, 2])
+    assert (lines_of(attempt.ranks[1].sample.frames), attempt.ranks[1].sample.moved) == ([90, 20, 7], False)
+    assert [len(attempt.ranks[rank].waits) for rank in (0, 2)] == [1, 1]
+
+
+def test_a_snapshot_of_the_job_in_good_health_is_set_aside_once_it_has_failed():
+    healthy = snapshot([[WAITING, LOADING]] * 3, "10:20:00")
+    assert states(attempt_of(TIMED_OUT, healthy)) == states(attempt_of(TIMED_OUT)) == ["waiting", "silent", "waiting"]
+    assert attempt_of(steps([1]), healthy).ranks[1].sample.moved
+
+
+def test_a_snapshot_joins_the_attempt_that_has_its_pids():
+    again = timeouts([0, 2], time="11:40:00") + ending([-6, -15, -6], time="11:41:00").replace(" 100", " 200")
+    attempts = attempts_of(TIMED_OUT + again, snapshot([[WAITING], [LOADING], [WAITING]], "10:50:00", 2000))
+    assert [attempt.ranks[1].sample is not None for attempt in attempts] == [False, True]

@@ -9,6 +9,7 @@ from .chains import join_chains
 from .folding import Folder
 from .identity import Identities, Layout, short_host
 from .launchers import count_terminated, mark_unsignalled
+from .looks import without_healthy_looks
 from .loose_ranks import forget_implausible_ranks
 from .model import DEFAULT_GROUP, Attempt, Call, Group, Process, State, Tally
 from .ranks import Ranks
@@ -43,7 +44,7 @@ def _build(number: int, job: Job, segments: list[Segment], layout: Layout) -> At
     identities = Identities(segments, layout)
     attempt.hosts_by_address = identities.addresses
     attempt.twins = None if identities.filtered else find_twins(attempt.events)
-    attempt.events = join_chains(attempt.events)
+    attempt.events = join_chains(without_healthy_looks(attempt.events))
     folder = Folder(attempt, identities)
     folder.fold()
     states.add_unnumbered_waits(folder)

@@ -504,11 +504,18 @@ def _keep_crash(process: Process, stack: Stack) -> None:
 
 
 def _keep_sample(process: Process, stack: Stack) -> None:
-    """Of a moving rank's stacks in one look, one inside a collective shows that the whole job moves."""
-    known = process.sample
-    telling = known and known.moved and known.origin.file == stack.origin.file and site_of(known.frames).communicates
-    if _is_main_thread(stack) and not telling:
+    if _is_main_thread(stack) and not (process.sample and _tells_more(process.sample, stack)):
         process.sample = before_the_signal(stack) or stack
+
+
+def _tells_more(known: Stack, new: Stack) -> bool:
+    """A snapshot shows whether the rank moved, and a single stack does not.
+
+    Of a moving rank's stacks in one look, one inside a collective shows that the whole job moves.
+    """
+    if known.origin.file != new.origin.file:
+        return known.moved is not None and new.moved is None
+    return bool(known.moved) and site_of(known.frames).communicates
 
 
 def _timeout_key(event: StuckWork | WorkStatus) -> object:

@@ -1,8 +1,9 @@
 """Lining up the restarts that a job's files show."""
 
 import re
+from typing import cast
 
-from ...events import Dump, EventList
+from ...events import Dump, EventList, Exit, Identity
 from .restarts import Segment
 
 _ATTEMPT_FOLDER = re.compile(r"(?:^|/)attempt_(\d{1,6})/")
@@ -22,7 +23,7 @@ def split_attempts(files: list[list[Segment]]) -> list[list[Segment]]:
                 attempt.append(segment)
         else:
             incomplete.append(segments)
-    _place_by_clock(attempts, incomplete)
+    _place_incomplete(attempts, incomplete)
     return attempts
 
 
@@ -31,12 +32,22 @@ def _folder_number(segments: list[Segment], highest: int) -> int | None:
     return min(int(match[1]), highest) if match else None
 
 
-def _place_by_clock(attempts: list[list[Segment]], files: list[list[Segment]]) -> None:
-    """A file that lacks some attempts holds the nearest in time, or else the last ones."""
-    ends = [_end(attempt) for attempt in attempts] if files else []
+def _place_incomplete(attempts: list[list[Segment]], files: list[list[Segment]]) -> None:
+    """A file that lacks some attempts holds those with its pids, or the nearest in time, or else the last ones."""
+    if not files:
+        return
+    ends, pids = list(map(_end, attempts)), list(map(_pids, attempts))
     for segments in files:
         for index, segment in enumerate(segments, len(attempts) - len(segments)):
-            attempts[_nearest(ends, segment.clock, index)].append(segment)
+            own = _pids([segment])
+            sharing = [number for number, each in enumerate(pids) if not each.isdisjoint(own)]
+            attempts[sharing[0] if len(sharing) == 1 else _nearest(ends, segment.clock, index)].append(segment)
+
+
+def _pids(segments: list[Segment]) -> set[tuple[int, int]]:
+    """Each with its rank, because containers number their processes alike."""
+    lines = [cast(Exit | Identity, line) for segment in segments for line in segment.events.only(Exit, Identity)]
+    return {(line.rank, line.pid) for line in lines if line.rank is not None and line.pid is not None}
 
 
 def _end(attempt: list[Segment]) -> int | None:

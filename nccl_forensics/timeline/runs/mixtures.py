@@ -71,7 +71,8 @@ def _held_once(event: Event) -> Iterator[tuple[object, object]]:
             yield ("completed", speaker.group, speaker.group_id), event.last_completed
     elif type(event) is Exit:
         yield "pid", event.pid
-    elif speaker.role != "summary":
+    elif speaker.role != "summary" and event.origin.line is not None:
+        # A snapshot has no lines. It gives the host's own name, where a log may give a pod's or an address.
         if (label := speaker.task if speaker.host is None else speaker.host) is not None:
             yield type(label), label
         if type(event) is Stack and _ends_the_process(event):
