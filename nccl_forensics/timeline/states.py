@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ..events import DumpSignal, Event, Exit, Stack, StuckWork
+from ..events import DumpSignal, Event, Exit, Notice, Stack, StuckWork
 from .calls import backend_of
 from .caught_waits import keep_standing_waits
 from .chains import is_raised_again
@@ -240,7 +240,7 @@ def _state(process: Process) -> State:
     if signal in (4, 7, 8, 11) or (signal == 9 and not process.stopped and process.exit.launcher != "srun"):  # type: ignore[union-attr]
         return State.CRASHED
     if process.progress and process.progress[-1].activity in ("finished", "exiting"):
-        process.left = process.left or process.progress[-1]
+        process.left = process.left if isinstance(process.left, Notice) else process.progress[-1]
     if process.exit and process.exit.exit_code == 0:
         process.left = process.exit
     if process.left:
