@@ -2,7 +2,6 @@
 
 import functools
 import math
-import re
 
 from ..events import Dump, DumpSignal, Entry, Event, Fingerprint, Issued, Speaker, Stack, StuckWork, WorkStatus
 from .model import DEFAULT_GROUP, UNKNOWN_GROUP, Backend, Call, Process
@@ -10,7 +9,6 @@ from .runs.clocks import YEAR
 
 # When two fingerprints differ in length, the peer's length is printed as if it were an OpType.
 _LENGTH_OF_A_BARRIER = {True: "REDUCE", False: "ALLREDUCE_COALESCED"}
-_OF_GLOO = re.compile(r"gloo/|Gloo|monitoredBarrier")
 _SPELLINGS = {
     "ALL_REDUCE_BARRIER": "BARRIER",
     "ALL_REDUCE": "ALLREDUCE",
@@ -32,10 +30,14 @@ def backend_of(event: Event) -> Backend | None:
     """Only Gloo has a monitored barrier."""
     if isinstance(event, (StuckWork, WorkStatus, DumpSignal)):
         return "nccl"
-    frames = event.frames if isinstance(event, Stack) else ()
-    if _OF_GLOO.search(event.origin.text) or any(frame.function == "monitored_barrier" for frame in frames):
+    text = event.origin.text
+    if "gloo/" in text or "Gloo" in text or "monitoredBarrier" in text or _is_in_a_monitored_barrier(event):
         return "gloo"
-    return "nccl" if "NCCL" in event.origin.text else None
+    return "nccl" if "NCCL" in text else None
+
+
+def _is_in_a_monitored_barrier(event: Event) -> bool:
+    return isinstance(event, Stack) and bool(event.frames) and event.frames[-1].function == "monitored_barrier"
 
 
 def from_watchdog(event: StuckWork, group: str | None) -> Call:

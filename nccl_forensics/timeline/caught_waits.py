@@ -7,7 +7,7 @@ that. As in survival.py, steps after a traceback may be old output that a dying 
 from collections.abc import Sequence
 from functools import cached_property
 
-from ..events import Echo, Event, Progress, Stack, StuckWork, precedes
+from ..events import Echo, Event, Stack, StuckWork, precedes
 from .calls import backend_of
 from .folding import Folder
 from .model import Process
@@ -53,11 +53,8 @@ class _Reports:
         reports: Sequence[Event] = stacks or [sign for sign in signs if backend_of(sign) == "gloo"]
         return [each for each in reports if not process.waits or precedes(each, process.wait.event)]
 
-    def _own_lines(self, process: Process) -> list[Progress]:
-        return process.progress or self._folder.progress_of_unnamed.get(process, [])
-
     def _proven(self, process: Process) -> list[Event]:
-        steps = Steps(self._own_lines(process))
+        steps = Steps(self._folder.progress_of(process))
         later = [*self._reports[process], *self._folder.raised.get(process, ()), *(w.event for w in process.waits)]
         return [each for each in self._reports[process] if self._is_proven(each, steps, later)]
 
@@ -72,7 +69,9 @@ class _Reports:
     def _likely(self, process: Process, witness: Process | None) -> list[Event]:
         """The job is known to have gone on, so a caught error that steps follow is past too."""
         reports = self._reports[process][: -1 if failed_by_itself(process) else None]
-        lines = self._own_lines(process) or (self._own_lines(witness) if witness else self._attempt.progress)
+        lines = self._folder.progress_of(process) or (
+            self._folder.progress_of(witness) if witness else self._attempt.progress
+        )
         steps = Steps(lines)
         return [each for each in reports if _was_caught(each) and steps.advance_after(each)]
 

@@ -102,7 +102,7 @@ def _launchers(folder: Folder, segment: Segment) -> list[_Launcher]:
     lines: dict[object, list[Exit | Stopped | Notice]] = defaultdict(list)
     for event in segment.events.only(Exit, Stopped, Notice):
         assert isinstance(event, (Exit, Stopped, Notice))
-        lines[folder.identities.node(digest.file, event.speaker)].append(event)
+        lines[folder.identities.ties.node(digest.file, event.speaker)].append(event)
     launchers = [_Launcher(segment, node) for node in lines]
     for launcher in launchers:
         for line in lines[launcher.node]:
@@ -119,7 +119,7 @@ def _ended_the_job(folder: Folder, launcher: _Launcher) -> bool:
 def _unsignalled(folder: Folder, launcher: _Launcher) -> Iterator[Process]:
     file, identities = launcher.segment.digest.file, folder.identities
     pids = {line.pid for line in launcher.signalled if line.pid is not None}
-    signalled = {identities.of_process(file, None, pid) for pid in pids}
+    signalled = {identities.ties.of_process(file, None, pid) for pid in pids}
     for rank in _ranks_of(folder, launcher):
         process = folder.attempt.ranks.get(rank) or Process(rank)
         may_be_signalled = rank in signalled or (None in signalled and process.pid in (None, *pids))
@@ -135,7 +135,7 @@ def _ranks_of(folder: Folder, launcher: _Launcher) -> range:
     """Those that certainly ran on this node. Its ranks are consecutive, and the banner is printed only for several."""
     first = launcher.first_rank
     size = max(max(entry.local_rank or 0 for entry in launcher.listed) + 1, 2 if launcher.banners == 1 else 1)
-    if stated := folder.identities.ranks_per_node:
+    if stated := folder.identities.world.ranks_per_node:
         size = max(size, stated)
     else:
         size = max(size, _highest_neighbour(folder, launcher) + 1 - first)
@@ -149,14 +149,16 @@ def _highest_neighbour(folder: Folder, launcher: _Launcher) -> int:
     known = {rank for rank in ranks if rank is not None}
     host = short_host(launcher.listed[0].host)
     if launcher.banners != 1 or min(known, default=first) < first or _may_be_several_nodes(launcher, known):
-        known = {rank for rank in known if host is not None and identities.hosts.get(rank) == host}
+        known = {rank for rank in known if host is not None and identities.ties.hosts.get(rank) == host}
     return max(known, default=-1)
 
 
 def _heard_beside(folder: Folder, launcher: _Launcher) -> list[Event]:
     """One line of each speaker."""
     file, by_speaker = launcher.segment.digest.file, {event.speaker: event for event in launcher.segment.events}
-    return [event for speaker, event in by_speaker.items() if folder.identities.node(file, speaker) == launcher.node]
+    return [
+        event for speaker, event in by_speaker.items() if folder.identities.ties.node(file, speaker) == launcher.node
+    ]
 
 
 def _may_be_several_nodes(launcher: _Launcher, ranks: set[int]) -> bool:

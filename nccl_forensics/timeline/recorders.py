@@ -126,6 +126,6 @@ def add_tallies(folder: Folder) -> None:
         # Without its Init line the log may have lost its start. With two, the address was reused.
         if len(inits) == 1 and collectives:
             init = inits[0]
-            name = init.comm_id or ("world" if init.nranks == folder.identities.world_communicator else None)
+            name = init.comm_id or ("world" if init.nranks == folder.identities.world.communicator else None)
             if name and process not in attempt.tallies.setdefault(name, {}):
                 attempt.tallies[name][process] = Tally(sum(call.stands_for for call in collectives), collectives)

@@ -7,7 +7,7 @@ from ..events import Communicator, DumpSignal, Echo, Event, Exit, Fault, Progres
 from .folding import Folder
 from .model import Attempt, Process, State
 from .runs import Segment
-from .states import fatal_signal
+from .signals import fatal_signal
 
 _MANY_RANKS = 1024
 """A job whose logs lack more than half its ranks and this many besides was not supplied whole."""
@@ -52,7 +52,7 @@ def _kind(file: str) -> str:
 
 def _in_own_file(folder: Folder, segments: list[Segment], reporters: dict[str, list[Process]]) -> set[int]:
     """A file that was cut between two lines looks whole, so any sign that files were cut counts against them all."""
-    file_ranks = folder.identities.file_ranks
+    file_ranks = folder.identities.ties.file_ranks
     if not file_ranks or any(map(_is_cut, segments)):
         return set()
     waiters = [process for each in reporters.values() for process in each]
@@ -96,13 +96,13 @@ def _in_shared_file(folder: Folder, segments: list[Segment], reporters: dict[str
     """Ranks whose neighbours report in a file that goes on past their reports."""
     attempt, identities = folder.attempt, folder.identities
     ranks_in = {file: [process.rank or 0 for process in each] for file, each in reporters.items()}
-    span = identities.ranks_per_node or max((max(each) - min(each) + 1 for each in ranks_in.values()), default=1)
+    span = identities.world.ranks_per_node or max((max(each) - min(each) + 1 for each in ranks_in.values()), default=1)
     logs_of_kind = Counter(_kind(segment.digest.file) for segment in segments)
-    shown = max(identities.ranks_shown, max(attempt.ranks, default=0) + 1)
+    shown = max(identities.world.ranks_shown, max(attempt.ranks, default=0) + 1)
     heard: set[int] = set()
     for segment in segments:
         digest, file = segment.digest, segment.digest.file
-        if digest.cut_short or digest.has_gaps or file in identities.file_ranks or file not in reporters:
+        if digest.cut_short or digest.has_gaps or file in identities.ties.file_ranks or file not in reporters:
             continue
         last_report = max(process.wait.event.origin.line or 0 for process in reporters[file])
         if _starts_late(segment) or not any(_follows_reports(event, last_report) for event in reversed(segment.events)):

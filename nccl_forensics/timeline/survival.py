@@ -60,7 +60,7 @@ class _Survival:
         raised = self.folder.raised.get(process)
         if not raised:
             return []
-        steps = Steps(process.progress or self.folder.progress_of_unnamed.get(process, ()))
+        steps = Steps(self.folder.progress_of(process))
         outlived = [stack for stack in raised if steps.advance_after(stack)]
         if outlived and outlived[-1] is raised[-1] and self._may_have_died_of(raised[-1], process, steps):
             return _before_the_flush(outlived, steps)

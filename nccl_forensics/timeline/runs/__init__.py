@@ -3,6 +3,6 @@
 from .attempts import split_attempts, stale_dumps
 from .jobs import Job, split_jobs
 from .mixtures import Twins, find_twins
-from .restarts import Segment
+from .restarts import Segment, is_finish
 
-__all__ = ["Job", "Segment", "Twins", "find_twins", "split_attempts", "split_jobs", "stale_dumps"]
+__all__ = ["Job", "Segment", "Twins", "find_twins", "is_finish", "split_attempts", "split_jobs", "stale_dumps"]

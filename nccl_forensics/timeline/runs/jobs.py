@@ -43,12 +43,12 @@ def split_jobs(digests: list[Digest]) -> list[Job]:
         return [Job(files, may_be_newest=True)]
     order = {id(segments[0].digest): index for index, segments in enumerate(files)}
     jobs = sorted(_sort_out(_tied(files)), key=functools.cmp_to_key(compare_age))
+    if len(jobs) < 2:
+        return [Job(files, may_be_newest=True)]
     found = [
         Job(sorted(job.files, key=lambda segments: order[id(segments[0].digest)]), compare_age(jobs[-1], job) <= 0)
         for job in jobs
     ]
-    if len(found) < 2:
-        return [Job(files, may_be_newest=True)]
     _mark_own_folders(found)
     return found
 

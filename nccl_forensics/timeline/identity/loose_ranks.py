@@ -5,8 +5,8 @@ from collections import defaultdict
 
 from msgspec.structs import replace
 
-from ..events import Event, EventList, Progress
-from .runs import Segment
+from ...events import Event, EventList, Progress
+from ..runs import Segment
 
 _IN_NAME = re.compile(
     r"(?<![a-z])(?<!local[_-])(?<!node[_-])(?:global)?rank[_.-]?(\d{1,7})(?!\d)[^/]*$|(?:^|/)rank[_-]?(\d{1,7})/[^/]*$"
@@ -37,16 +37,24 @@ def _has_loose_rank(event: Event) -> bool:
 
 def forget_implausible_ranks(segments: list[Segment]) -> None:
     """Ordinary output cannot make the job much larger than everything else shows it to be."""
-    loose = {e.speaker.rank or 0 for s in segments for e in s.events.only(Progress) if _has_loose_rank(e)}
+    loose = _loose_ranks(segments)
     if max(loose, default=0) < (bound := max(_ONE_NODE, 2 * len(loose))):
         return
-    others = (event for segment in segments for event in segment.events if not _has_loose_rank(event))
-    sizes = (event.speaker.rank or getattr(event, "world_size", None) or 0 for event in others)
-    bound = max(bound, 2 * max(sizes, default=0))
+    bound = max(bound, 2 * _size_shown_otherwise(segments))
     for segment in segments:
-        segment.events = EventList(
-            replace(event, speaker=event.speaker._replace(rank=None))
-            if _has_loose_rank(event) and (event.speaker.rank or 0) >= bound
-            else event
-            for event in segment.events
-        )
+        segment.events = EventList(_within(bound, event) for event in segment.events)
+
+
+def _loose_ranks(segments: list[Segment]) -> set[int]:
+    return {e.speaker.rank or 0 for s in segments for e in s.events.only(Progress) if _has_loose_rank(e)}
+
+
+def _size_shown_otherwise(segments: list[Segment]) -> int:
+    others = (event for segment in segments for event in segment.events if not _has_loose_rank(event))
+    return max((event.speaker.rank or getattr(event, "world_size", None) or 0 for event in others), default=0)
+
+
+def _within(bound: int, event: Event) -> Event:
+    if _has_loose_rank(event) and (event.speaker.rank or 0) >= bound:
+        return replace(event, speaker=event.speaker._replace(rank=None))
+    return event

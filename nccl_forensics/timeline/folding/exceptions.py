@@ -2,8 +2,8 @@
 
 from enum import Enum, auto
 
-from ..events import Absentees, Echo, Event, Exit, Fault, Fingerprint, Kill, OutOfStep, Stack, StuckWork
-from .sites import site_of
+from ...events import Absentees, Echo, Event, Exit, Fault, Fingerprint, Kill, OutOfStep, Stack, StuckWork
+from ..sites import site_of
 
 _VICTIMS = (Echo, Fingerprint, Absentees, OutOfStep, StuckWork, Kill, Exit)
 _UNREADABLE = ("UnpicklingError", "EOFError")

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from ..events import Absentees, OutOfStep
+from ...events import Absentees, OutOfStep
 
 
 def latest_report(rows: list[Absentees]) -> Absentees | OutOfStep:
