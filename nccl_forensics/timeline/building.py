@@ -13,12 +13,13 @@ from .last_words import attribute_by_exit
 from .launchers import count_terminated, mark_unsignalled
 from .looks import without_healthy_looks
 from .model import Attempt
-from .recorders import add_dumps, add_tallies
+from .recorders import add_dumps
 from .runs import Job, Segment, find_twins, split_attempts, split_jobs, stale_dumps
 from .setting import describe_setting
 from .silence import mark_silent
 from .states import settle_states
 from .survival import set_aside_survived
+from .tallies import add_tallies
 from .unnumbered import add_unnumbered_waits
 from .unread import unread_failures
 

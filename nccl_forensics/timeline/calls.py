@@ -88,22 +88,32 @@ def merge(known: Call, new: Call) -> None:
         known.event = new.event
     if known.op is None or new.op == "BARRIER":
         known.op = new.op
+    if known.group is None or (known.group == DEFAULT_GROUP and new.group):
+        known.group = new.group
+    _fill_blanks(known, new)
+
+
+def _fill_blanks(known: Call, new: Call) -> None:
     for name in ("numel", "numel_out", "shape", "dtype", "timeout_ms", "began", "peer", "backend"):
         if getattr(known, name) is None:
             setattr(known, name, getattr(new, name))
     known.frames = known.frames or new.frames
-    if known.group is None or (known.group == DEFAULT_GROUP and new.group):
-        known.group = new.group
 
 
 def same_call(process: Process, call: Call) -> Call | None:
     for wait in reversed(process.waits):
-        same_group = wait.group == call.group or UNKNOWN_GROUP in (wait.group, call.group)
-        if wait.seq_num == call.seq_num and same_group and (call.op is None or wait.op in (None, call.op)):
-            both_timed = _has_run_time(call.event) and _has_run_time(wait.event)
-            if wait.numel == call.numel or not both_timed:
-                return wait
+        if wait.seq_num == call.seq_num and _may_be_alike(wait, call) and not _are_two_works(wait, call):
+            return wait
     return None
+
+
+def _may_be_alike(wait: Call, call: Call) -> bool:
+    same_group = wait.group == call.group or UNKNOWN_GROUP in (wait.group, call.group)
+    return same_group and (call.op is None or wait.op in (None, call.op))
+
+
+def _are_two_works(wait: Call, call: Call) -> bool:
+    return wait.numel != call.numel and _has_run_time(call.event) and _has_run_time(wait.event)
 
 
 def _has_run_time(event: Event) -> bool:

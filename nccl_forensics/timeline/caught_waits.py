@@ -6,6 +6,7 @@ that. As in survival.py, steps after a traceback may be old output that a dying 
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import TypeVar
 
 from ..events import Echo, Event, Stack, StuckWork, precedes
 from .calls import backend_of
@@ -15,14 +16,20 @@ from .sites import site_of
 from .steps import Steps
 from .survival import failed_by_itself, in_one_piece, line_of
 
+_Kind = TypeVar("_Kind", bound=Event)
+
 
 def keep_standing_waits(folder: Folder) -> None:
     if folder.attempt.progress:
         for process, reports in _Reports(folder).outlived().items():
             _forget(folder, process, reports)
     for process, signs in folder.waiting_signs.items():
-        if process.rank is not None and (process.error or process.faults or process.caught):
-            _drop_consequences(folder, process, signs)
+        if _has_errors_of_its_own(process) and (timeout := next(filter(_is_a_collectives_timeout, signs), None)):
+            _drop_consequences(folder, process, timeout)
+
+
+def _has_errors_of_its_own(process: Process) -> bool:
+    return process.rank is not None and bool(process.error or process.faults or process.caught)
 
 
 class _Reports:
@@ -42,16 +49,11 @@ class _Reports:
 
     def _of(self, process: Process) -> list[Event]:
         """After the watchdog's timeout nothing is caught for long."""
-        stacks = self._folder.wait_stacks.get(process)
-        if (
-            stacks is None
-            and process.waits
-            and not precedes(self._folder.waiting_signs[process][0], process.wait.event)
-        ):
+        stacks, signs = self._folder.wait_stacks.get(process), self._folder.waiting_signs[process]
+        if stacks is None and not _is_before_the_watchdog(signs[0], process):
             return []
-        signs = self._folder.waiting_signs[process]
         reports: Sequence[Event] = stacks or [sign for sign in signs if backend_of(sign) == "gloo"]
-        return [each for each in reports if not process.waits or precedes(each, process.wait.event)]
+        return [each for each in reports if _is_before_the_watchdog(each, process)]
 
     def _proven(self, process: Process) -> list[Event]:
         steps = Steps(self._folder.progress_of(process))
@@ -84,6 +86,10 @@ class _Reports:
         return all(_was_caught(each) and _lies_amid(each, steps) for own in self._reports.values() for each in own)
 
 
+def _is_before_the_watchdog(report: Event, process: Process) -> bool:
+    return not process.waits or precedes(report, process.wait.event)
+
+
 def _was_caught(report: Event) -> bool:
     return not (isinstance(report, Stack) and site_of(report.frames).from_entry_point)
 
@@ -97,19 +103,20 @@ def _lies_amid(report: Event, steps: Steps) -> bool:
 def _forget(folder: Folder, process: Process, reports: list[Event]) -> None:
     if not (lines := set(map(line_of, reports))):
         return
-    process.echoes = [echo for echo in process.echoes if line_of(echo) not in lines]
+    process.echoes = _outside(lines, process.echoes)
     folder.attempt.absentees = [each for each in folder.attempt.absentees if line_of(each[0]) not in lines]
-    folder.waiting_signs[process] = [sign for sign in folder.waiting_signs[process] if line_of(sign) not in lines]
-    folder.wait_stacks[process] = [stack for stack in folder.wait_stacks[process] if line_of(stack) not in lines]
+    folder.waiting_signs[process] = _outside(lines, folder.waiting_signs[process])
+    folder.wait_stacks[process] = _outside(lines, folder.wait_stacks[process])
     for by_process in (folder.waiting_signs, folder.wait_stacks):
         if not by_process[process]:
             del by_process[process]
 
 
-def _drop_consequences(folder: Folder, process: Process, signs: list[Event]) -> None:
-    timeout = next((sign for sign in signs if _is_a_collectives_timeout(sign)), None)
-    if timeout is None:
-        return
+def _outside(lines: set[tuple[str, int | None]], events: list[_Kind]) -> list[_Kind]:
+    return [event for event in events if line_of(event) not in lines]
+
+
+def _drop_consequences(folder: Folder, process: Process, timeout: Event) -> None:
     if process.error and process.error.kind == "exception" and _follows_from(folder, timeout, process.error):
         process.error = None
     process.caught = [stack for stack in process.caught if not _follows_from(folder, timeout, stack)]

@@ -5,9 +5,9 @@ worker that is in neither had ended with code 0. mp.spawn names only one failed 
 """
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import cast
 
 from ..events import Event, EventList, Exit, Notice, Stopped, precedes
 from .folding import Folder
@@ -51,6 +51,10 @@ class _Launcher:
         return (self.listed[0].rank or 0) - (self.listed[0].local_rank or 0)
 
     @property
+    def signalled_pids(self) -> set[int]:
+        return {line.pid for line in self.signalled if line.pid is not None}
+
+    @property
     def is_whole(self) -> bool:
         return len(self.failures) == 1 and self._has_whole_summary and self._shows_signals and self._has_its_start
 
@@ -79,11 +83,20 @@ def mark_unsignalled(folder: Folder, segments: list[Segment]) -> None:
     """Set `left` for the workers that had ended by themselves when their launcher gave up."""
     if Exit not in folder.attempt.events.types or _may_hide_a_failure(folder.attempt):
         return
-    for segment in segments:
+    for launcher in _telling_launchers(folder, segments):
+        for process in _unsignalled(folder, launcher):
+            process.left = process.left or launcher.failures[0]
+
+
+def _telling_launchers(folder: Folder, segments: list[Segment]) -> Iterator[_Launcher]:
+    for segment in filter(_has_whole_endings, segments):
         for launcher in _launchers(folder, segment):
             if launcher.is_whole and _ended_the_job(folder, launcher):
-                for process in _unsignalled(folder, launcher):
-                    process.left = process.left or launcher.failures[0]
+                yield launcher
+
+
+def _has_whole_endings(segment: Segment) -> bool:
+    return Exit in segment.events.types and not (segment.digest.has_gaps or segment.digest.why_incomplete)
 
 
 def _may_hide_a_failure(attempt: Attempt) -> bool:
@@ -96,18 +109,13 @@ def _failed(process: Process) -> bool:
 
 
 def _launchers(folder: Folder, segment: Segment) -> list[_Launcher]:
-    digest = segment.digest
-    if Exit not in segment.events.types or digest.has_gaps or digest.why_incomplete:
-        return []
-    lines: dict[object, list[Exit | Stopped | Notice]] = defaultdict(list)
-    for event in segment.events.only(Exit, Stopped, Notice):
-        assert isinstance(event, (Exit, Stopped, Notice))
-        lines[folder.identities.ties.node(digest.file, event.speaker)].append(event)
-    launchers = [_Launcher(segment, node) for node in lines]
-    for launcher in launchers:
-        for line in lines[launcher.node]:
-            launcher.add(line)
-    return launchers
+    by_node: dict[object, _Launcher] = {}
+    for line in cast(list[Exit | Stopped | Notice], segment.events.only(Exit, Stopped, Notice)):
+        node = folder.identities.ties.node(segment.digest.file, line.speaker)
+        if node not in by_node:
+            by_node[node] = _Launcher(segment, node)
+        by_node[node].add(line)
+    return list(by_node.values())
 
 
 def _ended_the_job(folder: Folder, launcher: _Launcher) -> bool:
@@ -118,7 +126,7 @@ def _ended_the_job(folder: Folder, launcher: _Launcher) -> bool:
 
 def _unsignalled(folder: Folder, launcher: _Launcher) -> Iterator[Process]:
     file, identities = launcher.segment.digest.file, folder.identities
-    pids = {line.pid for line in launcher.signalled if line.pid is not None}
+    pids = launcher.signalled_pids
     signalled = {identities.ties.of_process(file, None, pid) for pid in pids}
     for rank in _ranks_of(folder, launcher):
         process = folder.attempt.ranks.get(rank) or Process(rank)
@@ -144,13 +152,16 @@ def _ranks_of(folder: Folder, launcher: _Launcher) -> range:
 
 def _highest_neighbour(folder: Folder, launcher: _Launcher) -> int:
     """Of the ranks that speak where this launcher does, if they are on its host or no other launcher started there."""
-    identities, first = folder.identities, launcher.first_rank
-    ranks = {folder.identities.of_speaker(event) for event in _heard_beside(folder, launcher)}
-    known = {rank for rank in ranks if rank is not None}
-    host = short_host(launcher.listed[0].host)
-    if launcher.banners != 1 or min(known, default=first) < first or _may_be_several_nodes(launcher, known):
+    identities, host = folder.identities, short_host(launcher.listed[0].host)
+    known = {rank for rank in map(identities.of_speaker, _heard_beside(folder, launcher)) if rank is not None}
+    if not _is_alone(launcher, known):
         known = {rank for rank in known if host is not None and identities.ties.hosts.get(rank) == host}
     return max(known, default=-1)
+
+
+def _is_alone(launcher: _Launcher, ranks: set[int]) -> bool:
+    first = launcher.first_rank
+    return launcher.banners == 1 and min(ranks, default=first) >= first and not _may_be_several_nodes(launcher, ranks)
 
 
 def _heard_beside(folder: Folder, launcher: _Launcher) -> list[Event]:

@@ -1,9 +1,22 @@
 """Which frameworks and which torch the log shows, so that advice can speak their words."""
 
-from ..events import DumpSignal, Echo, Exit, Fingerprint, Identity, Notice, Stack, StuckWork, WorkStatus
+from ..events import (
+    DumpSignal,
+    Echo,
+    Event,
+    EventList,
+    Exit,
+    Fingerprint,
+    Identity,
+    Notice,
+    Stack,
+    StuckWork,
+    WorkStatus,
+)
 from .model import Attempt
 
 _SAMPLE = 2000
+_FIRST_FINGERPRINTS = 1, 10
 _BY_PATH = {
     "transformers/trainer": "transformers",
     "lightning/": "lightning",
@@ -29,30 +42,41 @@ _BY_KIND = {
 
 
 def describe_setting(attempt: Attempt) -> None:
-    stacks, versions = set(), set()
     # Every rank runs the same software, so the two ends of a huge job tell as much as all of it.
     events = attempt.events
-    for event in events if len(events) <= 2 * _SAMPLE else events[:_SAMPLE] + events[-_SAMPLE:]:
-        if isinstance(event, Stack):
-            stacks.add(event.frames)
-        elif isinstance(event, (StuckWork, WorkStatus, DumpSignal)):
-            versions.add(_least_version(event))
-        elif isinstance(event, Fingerprint) and event.calls_before is None:
-            versions.add((1, 10))
-        elif isinstance(event, Echo):
-            attempt.uses_gloo |= "gloo/" in event.origin.text or "Gloo.cpp" in event.origin.text
-        elif isinstance(event, (Notice, Identity, Exit)):
-            kind = event.launcher if isinstance(event, Exit) else event.kind
-            attempt.frameworks.update([_BY_KIND[kind]] if kind in _BY_KIND else [])
-    files = {frame.file for frames in stacks for frame in frames}
-    attempt.frameworks.update(name for part, name in _BY_PATH.items() if any(part in file for file in files))
+    sample = events if len(events) <= 2 * _SAMPLE else EventList(events[:_SAMPLE] + events[-_SAMPLE:])
+    attempt.frameworks |= _frameworks_in_stacks(sample) | _frameworks_that_speak(sample)
     if any("v_num=" in progress.origin.text for progress in attempt.progress[-5:]):
         attempt.frameworks.add("lightning")
+    versions = _least_versions(sample)
     attempt.torch_version = max(versions, default=None)
-    attempt.uses_gloo &= versions <= {(1, 10)}
+    attempt.uses_gloo = versions <= {_FIRST_FINGERPRINTS} and any(map(_is_gloos, sample.only(Echo)))
 
 
-def _least_version(event: StuckWork | WorkStatus | DumpSignal) -> tuple[int, int]:
+def _frameworks_in_stacks(events: EventList) -> set[str]:
+    paths = "\n".join({frame.file for frames in {stack.frames for stack in events.only(Stack)} for frame in frames})
+    return {name for part, name in _BY_PATH.items() if part in paths}
+
+
+def _frameworks_that_speak(events: EventList) -> set[str]:
+    kinds: set[str] = {exit.launcher for exit in events.only(Exit)}
+    kinds.update(line.kind for line in events.only(Notice))
+    kinds.update(line.kind for line in events.only(Identity))
+    return {_BY_KIND[kind] for kind in kinds & _BY_KIND.keys()}
+
+
+def _is_gloos(echo: Echo) -> bool:
+    return "gloo/" in echo.origin.text or "Gloo.cpp" in echo.origin.text
+
+
+def _least_versions(events: EventList) -> set[tuple[int, int]]:
+    versions = set(map(_least_version, events.only(StuckWork, WorkStatus, DumpSignal)))
+    if any(fingerprint.calls_before is None for fingerprint in events.only(Fingerprint)):
+        versions.add(_FIRST_FINGERPRINTS)
+    return versions
+
+
+def _least_version(event: Event) -> tuple[int, int]:
     speaker = event.speaker
     if speaker.group is not None and speaker.group_id is not None:
         return 2, 5
@@ -60,8 +84,12 @@ def _least_version(event: StuckWork | WorkStatus | DumpSignal) -> tuple[int, int
         return 2, 4
     if speaker.group_id is not None or not isinstance(event, StuckWork):
         return 2, 3
-    if speaker.rank is not None:
+    return _least_without_a_group(event)
+
+
+def _least_without_a_group(work: StuckWork) -> tuple[int, int]:
+    if work.speaker.rank is not None:
         return 2, 2
-    if event.numel_in is not None:
+    if work.numel_in is not None:
         return 2, 1
-    return (1, 11) if event.seq_num is not None else (1, 8)
+    return (1, 11) if work.seq_num is not None else (1, 8)

@@ -46,14 +46,16 @@ class _Survival:
         self.folder, self.attempt = folder, folder.attempt
 
     def settle(self, process: Process) -> None:
-        outlived = self._outlived(process)
-        lines = set(map(line_of, outlived))
-        process.faults = [f for f in process.faults if line_of(f) not in lines and not self._job_went_on(f, process)]
-        if (error := process.error) and (line_of(error) in lines or self._job_went_on(error, process)):
+        lines = set(map(line_of, self._outlived(process)))
+        process.faults = [fault for fault in process.faults if not self._is_past(fault, process, lines)]
+        if (error := process.error) and self._is_past(error, process, lines):
             process.error = None
             process.caught += [error] * (error.kind == "exception")
-        elif process.caught and line_of(last := process.caught[-1]) not in lines:
-            process.last_words = None if self._job_went_on(last, process) else last
+        elif process.caught and not self._is_past(process.caught[-1], process, lines):
+            process.last_words = process.caught[-1]
+
+    def _is_past(self, event: Event, process: Process, outlived_lines: set[tuple[str, int | None]]) -> bool:
+        return line_of(event) in outlived_lines or self._job_went_on(event, process)
 
     def _outlived(self, process: Process) -> list[Stack]:
         """The tracebacks after which this very process took a step."""

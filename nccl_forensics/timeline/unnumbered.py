@@ -15,13 +15,17 @@ def add_unnumbered_waits(folder: Folder) -> None:
     if "lines_folded" in attempt.notices:
         _forget_frames(attempt)
     for process in attempt.processes:
-        signs = folder.waiting_signs.get(process)
-        if process.error and _is_a_waiters_crash(process, process.error, bool(signs), timed_out):
-            _keep_as_sample(process, process.error)
-        _add_pending_call(process)
-        _add_wait(process, signs[0] if signs else None, _waiting_stack(folder, process))
+        _complete_waits(folder, process, timed_out)
     for rank, call in folder.hearsay.items():
         _add_hearsay(folder.rank(rank), call)
+
+
+def _complete_waits(folder: Folder, process: Process, anyone_timed_out: bool) -> None:
+    signs = folder.waiting_signs.get(process)
+    if process.error and _is_a_waiters_crash(process, process.error, bool(signs), anyone_timed_out):
+        _keep_as_sample(process, process.error)
+    _add_pending_call(process)
+    _add_wait(process, signs[0] if signs else None, _waiting_stack(folder, process))
 
 
 def _forget_frames(attempt: Attempt) -> None:

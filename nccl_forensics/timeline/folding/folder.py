@@ -90,8 +90,7 @@ class Folder:
             return rank
         if isinstance(event, Fault) and event.rank is not None:
             return event.rank if event.rank < MAX_RANKS else None
-        group_rank = getattr(event, "group_rank", None)
-        group_rank = event.speaker.group_rank if group_rank is None else group_rank
+        group_rank = _group_rank(event)
         return group_rank if group_rank is not None and self._is_global(event, group_rank) else None
 
     def _is_global(self, event: Event, group_rank: int) -> bool:
@@ -148,6 +147,11 @@ class Folder:
     def _has_a_dead_worker(self, file: str) -> bool:
         """Whether this is the file of a supervisor, whose own errors follow from its worker's death."""
         return any(exit.launcher == "other" and exit.origin.file == file for exit in self.attempt.exits[:1])
+
+
+def _group_rank(event: Event) -> int | None:
+    in_message: int | None = getattr(event, "group_rank", None)
+    return event.speaker.group_rank if in_message is None else in_message
 
 
 def _process_key(speaker: Speaker) -> tuple[object, ...] | None:

@@ -59,6 +59,10 @@ def _add_traceback(folder: Folder, process: Process, stack: Stack) -> None:
             return
         _count_as_caught(process)
     folder.last_raised[_stream(stack)] = stack, role, process
+    _add_by_role(folder, process, stack, role)
+
+
+def _add_by_role(folder: Folder, process: Process, stack: Stack, role: Role) -> None:
     if role is Role.IN_HANDLER:
         if before_the_signal(stack):
             _keep_sample(process, stack)
@@ -80,8 +84,12 @@ def _continues(folder: Folder, stack: Stack, role: Role) -> bool:
     if stack.exception is not None or folder.raised.get(owner, [])[-1:] != [first]:
         return False
     # The log is cut before the second error's name. That it was raised shows that the first was not swallowed.
-    owner.error, owner.caught = first, [each for each in owner.caught if each is not first]
+    _count_as_fatal(owner, first)
     return True
+
+
+def _count_as_fatal(process: Process, stack: Stack) -> None:
+    process.error, process.caught = stack, [each for each in process.caught if each is not stack]
 
 
 def _count_as_caught(process: Process) -> None:

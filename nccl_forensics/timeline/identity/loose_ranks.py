@@ -17,16 +17,23 @@ _ONE_NODE = 8
 
 def ranks_in_names(files: list[str]) -> dict[str, int]:
     """A name counts if it says nothing but the rank, or if its siblings count up as ranks do."""
+    found: dict[str, int] = {}
+    for ranks in _numbered_siblings(files):
+        counts_up = _counts_up(set(ranks.values()))
+        found |= {file: rank for file, rank in ranks.items() if counts_up or _PLAIN_NAME.search(file.lower())}
+    return found
+
+
+def _numbered_siblings(files: list[str]) -> list[dict[str, int]]:
     siblings: dict[str, dict[str, int]] = defaultdict(dict)
     for file in files:
         if match := _IN_NAME.search(file.lower()):
             siblings[re.sub(r"\d+", "", file)][file] = int(match[1] or match[2])
-    found: dict[str, int] = {}
-    for ranks in siblings.values():
-        numbers = set(ranks.values())
-        counts_up = len(numbers) > 1 and max(numbers) - min(numbers) < 2 * len(numbers)
-        found |= {file: rank for file, rank in ranks.items() if counts_up or _PLAIN_NAME.search(file.lower())}
-    return found
+    return list(siblings.values())
+
+
+def _counts_up(numbers: set[int]) -> bool:
+    return len(numbers) > 1 and max(numbers) - min(numbers) < 2 * len(numbers)
 
 
 def _has_loose_rank(event: Event) -> bool:

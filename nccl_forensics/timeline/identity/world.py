@@ -21,7 +21,7 @@ class Layout:
 class World:
     def __init__(self, survey: Survey, layout: Layout) -> None:
         highest, workers = survey.ties.highest, survey.largest_node
-        widest = max((each.nranks for each in survey.communicators), default=0)
+        widest = _widest(survey.communicators)
         spanning = widest if _spans_the_world(survey.communicators, widest, highest) else 0
         stated = layout.world_size or _stated_size(survey, spanning)
         self.size_known = stated > max(0, highest)
@@ -39,6 +39,10 @@ class World:
 
     def _fits(self, node_size: int) -> bool:
         return self.size <= (self.ranks_per_node or node_size)
+
+
+def _widest(communicators: list[Communicator]) -> int:
+    return max((each.nranks for each in communicators), default=0)
 
 
 def _stated_size(survey: Survey, spanning: int) -> int:

@@ -61,7 +61,12 @@ def _nearest(ends: list[int | None], clock: int | None, otherwise: int) -> int:
 
 def stale_dumps(events: EventList) -> set[str]:
     """A rank that wrote no dump in this run may have left one in an earlier run, and would seem far behind."""
-    entries = {event.origin.file: event.entries[-1] for event in events.only(Dump) if event.entries}
-    newest = {file: (each.created_s, each.timeout_ms or 600_000) for file, each in entries.items() if each.created_s}
+    newest = _newest_calls(events)
     latest = max((created for created, _ in newest.values()), default=0)
     return {file for file, (created, timeout) in newest.items() if latest - created > 1.5 * timeout / 1000 + 300}
+
+
+def _newest_calls(events: EventList) -> dict[str, tuple[float, int]]:
+    """The time and the timeout of each dump's last call."""
+    entries = {event.origin.file: event.entries[-1] for event in events.only(Dump) if event.entries}
+    return {file: (each.created_s, each.timeout_ms or 600_000) for file, each in entries.items() if each.created_s}

@@ -9,6 +9,14 @@ DAY = 26 * 3600
 YEAR = 366 * 86400
 
 
-def elapsed(earlier: int, later: int) -> int:
+def elapsed(start: int, end: int) -> int:
     """The shorter way round the year, so that January follows December."""
-    return (later - earlier + YEAR // 2) % YEAR - YEAR // 2
+    return (end - start + YEAR // 2) % YEAR - YEAR // 2
+
+
+def earlier(one: int | None, other: int | None) -> int | None:
+    return other if one is None or (other is not None and elapsed(one, other) < 0) else one
+
+
+def later(one: int | None, other: int | None) -> int | None:
+    return other if one is None or (other is not None and elapsed(one, other) > 0) else one

@@ -114,7 +114,7 @@ class _Jobs:
             fitting = _closest(file, fitting)
         if fitting:
             fitting[-1].add(file)
-        elif file.is_a_run or file.began is not None or file.marks or (file.job_id and file.has_text):
+        elif _shows_a_job(file):
             self.found(file)
             return True
         return False
@@ -133,6 +133,10 @@ class _Jobs:
             at = bisect.bisect(index, (key, len(self.all)))
             numbers.update(number for _, number in index[max(0, at - _NEIGHBOURS) : at + _NEIGHBOURS])
         return [self.all[number] for number in sorted(numbers)]
+
+
+def _shows_a_job(file: Signs) -> bool:
+    return file.is_a_run or file.began is not None or bool(file.marks or (file.job_id and file.has_text))
 
 
 def _keys(file: Signs) -> tuple[Any, ...]:

@@ -66,8 +66,7 @@ def _held_once(event: Event) -> Iterator[tuple[object, object]]:
     """What a process has only one of."""
     speaker = event.speaker
     if type(event) is WorkStatus:
-        # The counter stands still while a call hangs. Sends and receives move it too, but have numbers of their own.
-        if event.last_completed == event.seq_num - 1 and (speaker.group or speaker.group_id) is not None:
+        if _stands_still(event):
             yield ("completed", speaker.group, speaker.group_id), event.last_completed
     elif type(event) is Exit:
         yield "pid", event.pid
@@ -77,6 +76,11 @@ def _held_once(event: Event) -> Iterator[tuple[object, object]]:
             yield type(label), label
         if type(event) is Stack and _ends_the_process(event):
             yield "exception", event.exception
+
+
+def _stands_still(status: WorkStatus) -> bool:
+    """The counter does while a call hangs. Sends and receives move it too, but have numbers of their own."""
+    return status.last_completed == status.seq_num - 1 and (status.speaker.group or status.speaker.group_id) is not None
 
 
 def _ends_the_process(stack: Stack) -> bool:

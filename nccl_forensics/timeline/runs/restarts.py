@@ -21,7 +21,7 @@ from ...events import (
 )
 from ...parsing import Digest
 from ..sites import site_of
-from .clocks import DAY, SLACK, elapsed
+from .clocks import DAY, SLACK, elapsed, later
 
 _ENDS_THE_JOB = ("spawn", "lightning")
 _QUOTING_ROLES = ("summary", "spawn")
@@ -143,8 +143,7 @@ class _Splitter:
         return self._all_dead or event.speaker.rank in self._dead or (earlier is not None and rank is not None)
 
     def note(self, index: int, event: Event) -> None:
-        if (clock := event.origin.clock) is not None and (self._latest is None or elapsed(self._latest, clock) > 0):
-            self._latest = clock
+        self._latest = later(self._latest, event.origin.clock)
         self._failed |= isinstance(event, StuckWork)
         self._trained |= is_step(event)
         self._finished |= is_finish(event)

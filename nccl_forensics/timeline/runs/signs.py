@@ -26,7 +26,7 @@ from ...events import (
     to_clock,
 )
 from ..sites import site_of
-from .clocks import ZONES, elapsed
+from .clocks import ZONES, earlier, later
 from .restarts import Segment, is_finish, is_start, is_step
 
 _JOB_ID = re.compile(r"(?i)(?<![a-z])(?:slurm|job)(?:[_-]?id)?[_.=-]?(\d{3,12})(?!\d|-\d\d-\d\d)|\.[oe](\d{3,12})$")
@@ -98,8 +98,8 @@ class Signs:
 
     def _add_course(self, other: "Signs") -> None:
         self.modified = max(filter(None, (self.modified, other.modified)), default=None)
-        self.first, self.began = _earlier(self.first, other.first), _earlier(self.began, other.began)
-        self.last = _later(self.last, other.last)
+        self.first, self.began = earlier(self.first, other.first), earlier(self.began, other.began)
+        self.last = later(self.last, other.last)
         self.trained |= other.trained
         self.timed_out |= other.timed_out
         self.failed |= other.failed
@@ -109,14 +109,6 @@ class Signs:
 def _merge(claims: Claims, more: Claims) -> None:
     for key, values in more.items():
         claims[key] = claims[key] | values if key in claims else values
-
-
-def _earlier(one: int | None, other: int | None) -> int | None:
-    return other if one is None or (other is not None and elapsed(one, other) < 0) else one
-
-
-def _later(one: int | None, other: int | None) -> int | None:
-    return other if one is None or (other is not None and elapsed(one, other) > 0) else one
 
 
 def signs_of(segments: list[Segment]) -> Signs:
@@ -146,7 +138,7 @@ class _Reader:
     def read(self, segment: Segment) -> None:
         signs, events = self._signs, segment.events
         for clock in {event.origin.clock for event in events}:
-            signs.first, signs.last = _earlier(signs.first, clock), _later(signs.last, clock)
+            signs.first, signs.last = earlier(signs.first, clock), later(signs.last, clock)
         signs.ranks.update(rank for event in events if (rank := event.speaker.rank) is not None)
         if not events.types.isdisjoint((Absentees, Echo, Fingerprint)):
             signs.failed = signs.ended = True
@@ -158,7 +150,7 @@ class _Reader:
         if is_step(event) or is_start(event):
             self._steps += is_step(event)
             signs.trained |= self._steps >= _STEPS_OF_A_RUN or getattr(event, "is_bar", False)
-            signs.began = _earlier(signs.began, event.origin.clock)
+            signs.began = earlier(signs.began, event.origin.clock)
         elif is_finish(event):
             signs.ended = True
 
@@ -166,7 +158,7 @@ class _Reader:
         signs = self._signs
         signs.failed = signs.ended = signs.timed_out = True
         if work.origin.clock is not None and work.timed_out:
-            signs.first = _earlier(signs.first, work.origin.clock - (work.ran_ms or work.timeout_ms or 0) // 1000)
+            signs.first = earlier(signs.first, work.origin.clock - (work.ran_ms or work.timeout_ms or 0) // 1000)
         if work.speaker.rank is not None and work.seq_num is not None and work.op not in _POINT_TO_POINT:
             signs.fates.setdefault(work.speaker.rank, set()).add(work.seq_num)
             signs.marks.add((work.speaker.rank, work.seq_num))

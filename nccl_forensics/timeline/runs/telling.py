@@ -15,13 +15,13 @@ _NUMBER = re.compile(r"\d+")
 
 
 def are_apart(one: Signs, other: Signs) -> bool:
-    if one.job_id and other.job_id and one.job_id != other.job_id:
-        return True
-    if _differ(one.pids, other.pids) or _end_otherwise(one.fates, other.fates):
+    if _by_id(one, other) or _differ(one.pids, other.pids) or _end_otherwise(one.fates, other.fates):
         return True
     # Each run overwrites the dumps in a folder, and what it leaves of older ones is set aside later.
-    if not (one.is_a_run and other.is_a_run) or one.dump_folders & other.dump_folders:
-        return False
+    return one.is_a_run and other.is_a_run and not one.dump_folders & other.dump_folders and _ran_apart(one, other)
+
+
+def _ran_apart(one: Signs, other: Signs) -> bool:
     if one.first is not None and other.first is not None:
         return _follows(one, other) or _follows(other, one)
     return _written_apart(one, other)
@@ -49,14 +49,19 @@ def _follows(earlier: Signs, later: Signs) -> bool:
     if pause <= 0:
         return False
     if pause > DAY or earlier.is_dump or later.is_dump:
-        return earlier.ended or later.began is not None or later.timed_out
+        return earlier.ended or _shows_its_start(later)
     # Within a day the clocks may be those of two zones, and a node can outlive another by a whole timeout.
     return earlier.ended and _runs_again(earlier, later, pause)
 
 
+def _shows_its_start(signs: Signs) -> bool:
+    """A timeout shows when its call began."""
+    return signs.began is not None or signs.timed_out
+
+
 def _runs_again(earlier: Signs, later: Signs, pause: int) -> bool:
     if not earlier.ranks.isdisjoint(later.ranks):
-        return later.began is not None or later.timed_out or pause > _LINGERS
+        return _shows_its_start(later) or pause > _LINGERS
     return later.began is not None and not (earlier.ranks and later.ranks)
 
 
