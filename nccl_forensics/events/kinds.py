@@ -242,7 +242,7 @@ class Stack(Event, frozen=True):
 
 
 Activity = Literal[
-    "stopped_early", "evaluation_failed", "skipped", "gave_up", "finished", "exiting",
+    "evaluation_failed", "skipped", "gave_up", "stopped_early", "caught", "finished", "exiting",
     "saved", "saving", "scored", "done", "evaluating", "preparing", "working",
 ]  # fmt: skip
 """When a line holds several of these words, the first in this order says most."""

@@ -112,10 +112,16 @@ class LookBack:
         return Progress(
             Origin(self._file, number, text.decode(errors="replace").strip(), None if glued else clock),
             speaker,
-            activity=next((activity for activity in _ACTIVITIES if activity in rules), None),
+            activity=_activity(rules),
             is_bar="bar" in rules,
             **fields,
         )
+
+
+def _activity(rules: set[str]) -> Activity | None:
+    if "peer_failed" in rules:
+        return "evaluating" if "evaluation_failed" in rules else None
+    return next((activity for activity in _ACTIVITIES if activity in rules), None)
 
 
 @functools.lru_cache(20_000)
@@ -126,7 +132,7 @@ def _telling_rules(shape: bytes, glued: bool) -> tuple[Found, ...]:
         found = [each for each in found if bar and each.start <= bar.start]
     if not bar and _is_prose(shape, found):
         return ()
-    return tuple(found) if {each.rule for each in found} - {"rank", "process", "prose"} else ()
+    return tuple(found) if {each.rule for each in found} - {"rank", "process", "prose", "peer_failed"} else ()
 
 
 def _is_prose(shape: bytes, found: list[Found]) -> bool:

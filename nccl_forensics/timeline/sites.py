@@ -1,6 +1,7 @@
 """What a Python stack says about where a rank stood."""
 
 import functools
+import itertools
 import re
 from typing import Literal, NamedTuple
 
@@ -27,7 +28,6 @@ _OPS = {
 _LIBRARY_EVALUATION = {
     "evaluate", "_evaluate", "evaluation_loop", "prediction_loop", "prediction_step", "validation_step", "test_step",
     "run_evaluation", "_run_evaluate", "_evaluation_step", "_run_sanity_check", "evaluate_and_print_results",
-    "gather_for_metrics",
 }  # fmt: skip
 _EVALUATION = {
     "eval", "evaluate", "evaluation", "validate", "validation", "valid", "val", "test", "predict", "score", "inference",
@@ -50,8 +50,11 @@ _NOT_EVALUATION = {
 _HELD_OUT_DATA = re.compile(r"(?<![a-z])(?:val|valid|eval|test|dev)_|_(?:val|eval|test)\b")
 _IN_A_STEP = {
     "training_step", "train_step", "get_batch_samples", "on_train_batch_start", "on_train_batch_end", "on_step_end",
-    "optimizer_step", "clip_grad_norm_",
+    "optimizer_step", "clip_grad_norm_", "before_train_iter", "after_train_iter", "before_step", "after_step",
 }  # fmt: skip
+_TRAINERS_LOOPS = {"_inner_training_loop", "_run_stage"}
+_SAVING = {"save", "checkpoint", "ckpt", "snapshot"}
+_NOT_SAVING = {"evaluate", "backward", "forward", "load", "resume", "restore"}
 _STARTING = {"init_process_group", "_new_process_group_helper", "_create_c10d_store", "_store_based_barrier"}
 _TEARING_DOWN = {"__del__", "_exit_function", "_run_finalizers", "_exitfunc", "destroy_process_group"}
 _ENTRY_POINTS = {"<module>", "_run_module_as_main", "_bootstrap", "_wrap", "spawn_main", "run_path"}
@@ -59,7 +62,7 @@ _ENTRY_POINTS = {"<module>", "_run_module_as_main", "_bootstrap", "_wrap", "spaw
 
 Phase = Literal[
     "starting", "training", "step", "forward", "backward", "buffer_sync", "sharding", "gpu_sync", "loading", "new_pass",
-    "epoch_end", "evaluation", "held_out_data", "metric", "saving", "subgroup", "teardown",
+    "epoch_end", "evaluation", "held_out_data", "metric", "saving", "subgroup", "teardown", "trainers_own",
 ]  # fmt: skip
 _MOST_TELLING: tuple[Phase, ...] = ("starting", "saving", "evaluation", "loading", "backward", "forward")
 
@@ -120,7 +123,13 @@ def _all_phases(frames: tuple[Frame, ...], user_frames: tuple[Frame, ...]) -> fr
             phases.add("backward")
     if user_frames and _names_held_out_data(user_frames[-1].source):
         phases.add("held_out_data")
-    return frozenset(phases)
+    return frozenset(phases | _in_a_trainer(frames))
+
+
+def _in_a_trainer(frames: tuple[Frame, ...]) -> set[Phase]:
+    """The call is a trainer's own if its loop made it with no code of the program's in between."""
+    inner = itertools.takewhile(is_library, reversed(frames))
+    return {"trainers_own"} if any(frame.function in _TRAINERS_LOOPS for frame in inner) else set()
 
 
 def _names_held_out_data(source: str) -> bool:
@@ -134,8 +143,9 @@ def _evaluates(frame: Frame, name: str, words: set[str]) -> bool:
     return not is_library(frame) and bool(words & _EVALUATION) and not words & _NOT_EVALUATION
 
 
-def _saves(name: str, words: set[str]) -> bool:
-    return name == "state_dict" or ("save" in words and words.isdisjoint(("evaluate", "backward")))
+def _saves(name: str, words: set[str], library: bool) -> bool:
+    """In libraries "checkpoint" is also the recomputing of activations."""
+    return name == "state_dict" or bool(words & ({"save"} if library else _SAVING) and not words & _NOT_SAVING)
 
 
 @functools.lru_cache(16384)
@@ -145,7 +155,7 @@ def _phases(frame: Frame) -> tuple[Phase, ...]:
     signs: dict[Phase, bool] = {
         "starting": name in _STARTING,
         "evaluation": _evaluates(frame, name, words),
-        "saving": _saves(name, words),
+        "saving": _saves(name, words, library),
         "loading": "torch/utils/data/" in file or name == "__getitem__",
         "backward": name == "backward" or ".backward(" in frame.source,
         "training": bool(words & {"train", "training"}),

@@ -13,7 +13,7 @@ from .suspects import Suspect
 
 _PROMPT_WATCHDOG_MS = 200
 """The watchdog looks every 100 ms. Before its lines had a global rank, it slept for up to 10 s."""
-_OWN_SIGNS = {Clue.SKIPPED, Clue.STOPPED_EARLY, Clue.EVALUATION_FAILED, Clue.FEWER_STEPS, Clue.NEW_PATH}
+_OWN_SIGNS = {Clue.SKIPPED, Clue.STOPPED_EARLY, Clue.EVALUATION_FAILED, Clue.FEWER_STEPS, Clue.NEW_PATH, Clue.WENT_ON}
 
 
 class Ground(Enum):
@@ -24,12 +24,13 @@ class Ground(Enum):
     TESTIMONY = "never made the call, by its counters, its clock or a report that names it"
     OUTVOTED = "is in another call than most of its group"
     PAST_THE_LOOP = "has left the loop that all other ranks are in"
+    MAIN_PROCESS = "is rank 0, in a barrier or a save while all other ranks are elsewhere"
     LEFT = "ended cleanly while the others waited"
     ALONE = "waits after the others have ended"
     BEHIND = "never finished a call that most of its group did"
     CYCLE = "made the one call that closes a cycle of waits"
     SILENCE = "alone has no report, in logs that would hold it"
-    ELIMINATION = "is the only other rank"
+    ELIMINATION = "is the only rank that the waiters can have lacked"
 
 
 class _Case(NamedTuple):
@@ -48,13 +49,17 @@ class _Case(NamedTuple):
         return self.standoff.evidence.attempt
 
     @property
+    def all_heard(self) -> bool:
+        return len(self.odd) + len(self.rest) == self.group_size and not self.attempt.losses
+
+    @property
     def group_size(self) -> int:
         group = self.standoff.group
         return max(group.least_size if group else self.attempt.world_size, sum(map(len, self.standoff.sides)))
 
 
 def ground_for(standoff: Standoff, suspect: Suspect, clues: dict[Clue, Seen]) -> Ground | None:
-    case = _Case(standoff, *suspect, clues)
+    case = _Case(standoff, suspect.odd, suspect.rest, clues)
     return next((ground for ground, holds in _GROUNDS[standoff.pattern].items() if holds(case)), None)
 
 
@@ -83,13 +88,24 @@ def _outvoted(case: _Case) -> bool:
 def _past_the_loop(case: _Case) -> bool:
     if case.odd.is_at({Place.NEW_PASS}) or Clue.OTHERS_RAN_AHEAD in case.clues:
         return True
-    all_heard = len(case.odd) + len(case.rest) == case.group_size and not case.attempt.losses
-    return all_heard and case.odd.is_at(AFTER_THE_LOOP) and case.rest.is_at(IN_A_STEP | {Place.SOME_CALL})
+    if not case.all_heard or not case.odd.is_at(AFTER_THE_LOOP):
+        return False
+    # Rank 0 may evaluate alone by mistake. No other rank does.
+    all_should_evaluate = case.rest.is_at({Place.EVALUATION, Place.EVALUATION_PASS}) and not case.rest.is_rank0
+    return all_should_evaluate or case.rest.is_at(IN_A_STEP | {Place.SOME_CALL})
 
 
 def _left_evaluation(case: _Case) -> bool:
-    all_heard = len(case.odd) + len(case.rest) == case.group_size and not case.attempt.losses
-    return all_heard and Clue.EVALUATION_FAILED in case.clues and Place.EVALUATION in case.rest.places
+    return case.all_heard and Clue.EVALUATION_FAILED in case.clues and Place.EVALUATION in case.rest.places
+
+
+def _past_the_last_steps(case: _Case) -> bool:
+    return case.odd.is_at(AFTER_THE_LOOP) and Clue.OTHERS_IN_LAST_STEPS in case.clues and not case.attempt.losses
+
+
+def _main_process(case: _Case) -> bool:
+    own_work = {Place.BARRIER, Place.SAVE_BARRIER, Place.SAVE_CALL}
+    return case.all_heard and case.odd.is_rank0 and case.odd.is_at(own_work) and case.rest.call is not None
 
 
 def _left(case: _Case) -> bool:
@@ -103,7 +119,10 @@ def _alone(case: _Case) -> bool:
         return False
     if Clue.AFTER_TRAINING in case.clues or case.odd.is_at({Place.SAVE_BARRIER, Place.SAVE_CALL}):
         return True
-    return case.rest.is_at({Place.LEFT}) or (Clue.SAVING in case.clues and case.odd.is_at({Place.SHARD}))
+    others_ended = case.rest.is_at({Place.LEFT}) or (
+        case.rest.is_at({Place.SILENT}) and case.evidence.lost_a_local_peer
+    )
+    return others_ended or (Clue.SAVING in case.clues and case.odd.is_at({Place.SHARD}))
 
 
 def _behind(case: _Case) -> bool:
@@ -166,18 +185,17 @@ def _may_be_a_waiter(evidence: Completeness, process: Process) -> bool:
     if all(each.wait.event is each.sample for each in waiters):
         return True
     if evidence.lost_a_peer and not attempt.world_size_known:
-        return _may_have_lost_another(waiters, process)
+        return _may_have_lost_another(evidence, process)
     if len(waiters) == 1 and isinstance(waiters[0].wait.event, StuckWork) and not attempt.exits:
         return True  # the log may stop between the two ranks' timeouts
     by_torchrun = any(exit.launcher in ("torchrun", "summary") for exit in attempt.exits)
     return _watchdogs_look_seldom(waiters) and (by_torchrun or (attempt.world_size_known and not attempt.exits))
 
 
-def _may_have_lost_another(waiters: list[Process], process: Process) -> bool:
+def _may_have_lost_another(evidence: Completeness, process: Process) -> bool:
     """Unless the connections were within this host, the peer that left may be on a node that is not seen."""
-    peers = [echo.peer or "" for waiter in waiters if (echo := waiter.echo("closed"))]
     # A lone waiter may have outlasted any number of peers, of which the launcher says nothing.
-    return (len(waiters) == 1 and not process.stopped) or not all(peer.startswith(("127.", "::1")) for peer in peers)
+    return (len(evidence.waiters) == 1 and not process.stopped) or not evidence.lost_a_local_peer
 
 
 def _watchdogs_look_seldom(waiters: list[Process]) -> bool:
@@ -193,16 +211,23 @@ def _is_late(report: StuckWork) -> bool:
 
 
 def _elimination(case: _Case) -> bool:
-    """Under mp.spawn one rank's error is all there is. Its one peer is the rank that it did not pair with."""
-    spawned = any(exit.launcher == "spawn" for exit in case.attempt.exits)
-    return spawned and case.attempt.world_size == 2 and case.standoff.testimony is None
+    """Under mp.spawn one rank's error is all there is. And the first rank to lose a peer lost one that did not wait."""
+    attempt, evidence = case.attempt, case.evidence
+    if case.standoff.testimony or len(evidence.missing) != 1 or case.odd.processes != evidence.missing:
+        return False
+    one_of_two = attempt.world_size == 2 and any(exit.launcher == "spawn" for exit in attempt.exits)
+    return one_of_two or (attempt.world_size_known and evidence.lost_a_local_peer)
 
 
 _Test = Callable[[_Case], bool]
 _BY_ITSELF: dict[Ground, _Test] = {Ground.OWN_WORDS: _own_words, Ground.GUARD: _guard}
 _GROUNDS: dict[Pattern, dict[Ground, _Test]] = {
     Pattern.APART: _BY_ITSELF
-    | {Ground.OUTVOTED: _outvoted, Ground.PAST_THE_LOOP: lambda case: _past_the_loop(case) or _left_evaluation(case)},
+    | {
+        Ground.OUTVOTED: _outvoted,
+        Ground.PAST_THE_LOOP: lambda case: _past_the_loop(case) or _left_evaluation(case),
+        Ground.MAIN_PROCESS: _main_process,
+    },
     Pattern.STAGGERED: {
         Ground.BEHIND: _behind,
         Ground.OUTVOTED: lambda case: Clue.OUT_OF_STEP in case.clues and _outvoted(case),
@@ -213,9 +238,10 @@ _GROUNDS: dict[Pattern, dict[Ground, _Test]] = {
         Ground.TESTIMONY: _testimony,
         Ground.LEFT: _left,
         Ground.ALONE: _alone,
+        Ground.PAST_THE_LOOP: _past_the_last_steps,
         Ground.SILENCE: _silence,
         Ground.ELIMINATION: _elimination,
     },
-    Pattern.TOGETHER: {},
+    Pattern.TOGETHER: {Ground.OWN_WORDS: _own_words},
     Pattern.FROZEN: {Ground.OWN_WORDS: _own_words},
 }

@@ -3,9 +3,22 @@
 from collections.abc import Iterator
 from functools import cached_property
 
-from ...events import Activity
+from ...events import Activity, Event, precedes
 from ...timeline import Attempt, Call, Process, site_of
-from ...timeline.facts import Cohort, Fork, Likeness, Output, Place, Position, Words, fork, likeness, ran_ahead
+from ...timeline.facts import (
+    AFTER_THE_LOOP,
+    IN_A_STEP,
+    Cohort,
+    Fork,
+    Likeness,
+    Output,
+    Place,
+    Position,
+    Words,
+    fork,
+    likeness,
+    ran_ahead,
+)
 from .clues import Clue, Seen
 from .standoff import Pattern, Standoff
 from .suspects import Suspect
@@ -24,7 +37,9 @@ _WORDS: dict[Activity, Clue] = {
 }  # fmt: skip
 _DETOURS: dict[Activity, Clue] = {
     "skipped": Clue.SKIPPED, "stopped_early": Clue.STOPPED_EARLY, "evaluation_failed": Clue.EVALUATION_FAILED,
+    "caught": Clue.CAUGHT_AN_ERROR,
 }  # fmt: skip
+_AFTER_A_LOOP = ("saving", "saved", "evaluating", "done", "finished")
 _POSITIONS = {
     Position.START: Clue.AT_START, Position.MIDDLE: Clue.IN_MID_LOOP, Position.NEAR_END: Clue.NEAR_END,
     Position.END: Clue.AT_END,
@@ -39,26 +54,26 @@ _PHASES = {"saving": Clue.SAVING, "evaluation": Clue.EVALUATING, "loading": Clue
 
 
 class LogClues:
-    def __init__(self, attempt: Attempt, standoff: Standoff) -> None:
-        self.attempt, self.standoff, self.output = attempt, standoff, Output(attempt)
+    def __init__(self, attempt: Attempt, standoff: Standoff, output: Output) -> None:
+        self.attempt, self.standoff, self.output = attempt, standoff, output
 
     def on(self, suspect: Suspect) -> list[Seen]:
-        readers = (_numbers, self._calls, self._course, self._lengths, self._words, self._detours, self._life)
-        return [*self._of_the_job, *(seen for read in readers for seen in read(*suspect))]
+        readers = (
+            _numbers, _makers, self._calls, self._course, self._stage, self._lengths, self._words, self._detours,
+            self._life,
+        )  # fmt: skip
+        return [*self._of_the_job, *(seen for read in readers for seen in read(suspect.odd, suspect.rest))]
 
     @cached_property
     def _of_the_job(self) -> list[Seen]:
         standoff, course, notices = self.standoff, self.output.course_of_the_job, self.attempt.notices
         holds = {
             Clue.DIFFERENT_CALLS: standoff.pattern is Pattern.APART,
-            Clue.NONE_MISSING: standoff.pattern is Pattern.TOGETHER,
             Clue.FIRST_CALLS: self._is_at_the_start(standoff.call),
             Clue.PEER_LOST: standoff.pattern is not Pattern.APART and standoff.evidence.lost_a_peer,
-            Clue.LATER_EPOCH: self.output.has_passed_an_epoch,
         }
         shown_by = {
             Clue.ROUND_STEP: course.line if course and course.at_round_step else None,
-            Clue.AFTER_TRAINING: self.attempt.finish,
             Clue.COUNTS_DIFFER: notices.get("uneven_workload") or self.output.totals_differ,
             Clue.MODULE_ORDER: notices.get("trace_invalidated"),
         }
@@ -72,7 +87,9 @@ class LogClues:
 
     def _calls(self, odd: Cohort, rest: Cohort) -> Iterator[Seen]:
         pattern, is_first = self.standoff.pattern, odd is self.standoff.sides[0]
-        if pattern is Pattern.STAGGERED:
+        if pattern is Pattern.TOGETHER:
+            yield from _holding({Clue.NONE_MISSING: not odd.processes})
+        elif pattern is Pattern.STAGGERED:
             yield from _holding({Clue.BEHIND: is_first, Clue.AHEAD: not is_first})
             yield from _holding({Clue.OUT_OF_STEP: _are_out_of_step(*self.standoff.sides)})
         elif pattern is Pattern.CYCLE:
@@ -90,6 +107,16 @@ class LogClues:
         for cohort, clues in ((odd, _POSITIONS), (rest, _OTHERS_POSITIONS)):
             if (course := self.output.course(cohort)) and course.position in clues:
                 yield Seen(clues[course.position], course.line)
+        for cohort, clue in ((odd, Clue.IN_LAST_STEPS), (rest, Clue.OTHERS_IN_LAST_STEPS)):
+            if line := self.output.last_steps(cohort):
+                yield Seen(clue, line)
+
+    def _stage(self, odd: Cohort, rest: Cohort) -> Iterator[Seen]:
+        if (finish := self.attempt.finish) and not odd.is_at(IN_A_STEP):
+            yield Seen(Clue.FINISHED_FIRST if rest.is_at(IN_A_STEP) else Clue.AFTER_TRAINING, finish)
+        # With no call between epochs, a rank that has fewer batches is noticed only at the very end.
+        elif odd.is_at(AFTER_THE_LOOP) and self.output.has_passed_an_epoch:
+            yield Seen(Clue.LATER_EPOCH)
 
     def _lengths(self, odd: Cohort, rest: Cohort) -> Iterator[Seen]:
         mine, theirs = self.output.total(odd), self.output.total(rest)
@@ -100,12 +127,23 @@ class LogClues:
 
     def _words(self, odd: Cohort, rest: Cohort) -> Iterator[Seen]:
         mine, theirs = self.output.last_words(odd), self.output.last_words(rest)
+        if (
+            (gather := self.attempt.notices.get("state_dict_gather"))
+            and odd.is_rank0
+            and self._precedes_the_wait(gather)
+        ):
+            yield Seen(Clue.SAVING, gather)
         if theirs and theirs.activity == "evaluating" and not rest.is_at({Place.STEP, Place.SHARD}):
             yield Seen(Clue.OTHERS_EVALUATING, theirs.event)
         if mine and theirs and mine.activity == theirs.activity:
             return  # it is not the odd one out
         if (words := mine or self._unowned_farewell) and words.activity in _WORDS:
             yield Seen(_WORDS[words.activity], words.event, words.speakers)
+        if mine and mine.activity in _AFTER_A_LOOP and mine.speakers and 0 not in odd.ranks and not theirs:
+            yield Seen(Clue.WENT_ON, mine.event, mine.speakers)
+
+    def _precedes_the_wait(self, event: Event) -> bool:
+        return not any(line.step and precedes(event, line) for line in self.attempt.progress)
 
     @cached_property
     def _unowned_farewell(self) -> Words | None:
@@ -157,6 +195,13 @@ def _numbers(odd: Cohort, rest: Cohort) -> list[Seen]:
     })  # fmt: skip
 
 
+def _makers(odd: Cohort, rest: Cohort) -> list[Seen]:
+    mine, theirs = (side.call.site.phases if side.call else frozenset() for side in (odd, rest))
+    # A trainer saves when a rank's own metric or clock says so.
+    is_routine = "trainers_own" in mine and not odd.is_at({Place.SAVE_CALL, Place.SAVE_BARRIER})
+    return _holding({Clue.TRAINERS_CALL: is_routine, Clue.OTHERS_IN_TRAINERS_CALL: "trainers_own" in theirs})
+
+
 def _count(cohort: Cohort) -> int:
     return len(cohort) if cohort.call or not cohort.is_at({Place.UNSEEN, Place.SOME_CALL}) else 0
 
@@ -166,12 +211,18 @@ def _compared(odd: Cohort, mine: Call, rest: Cohort, theirs: Call) -> Iterator[S
         Seen(clue) for clue in (_LIKENESSES.get(likeness(mine, theirs)), _FORKS.get(fork(mine, theirs))) if clue
     )
     process, other = odd.processes[0], rest.processes[0]
+    if mine.op == theirs.op and _differ_in_one_dimension(mine.shape or (), theirs.shape or ()):
+        yield Seen(Clue.ONE_DIMENSION)
     if abort := process.echo("size_differs", "garbage_size"):
         yield Seen(Clue.OTHER_SIZE, abort)
     if ran_ahead(other, theirs) > ran_ahead(process, mine) + _FAR_AHEAD and theirs.numel == 1:
         yield Seen(Clue.OTHERS_RAN_AHEAD, other.counters[theirs.group or ""].event)
     if _took_a_new_path(process.history, other.history):
         yield Seen(Clue.NEW_PATH, None, odd.processes)
+
+
+def _differ_in_one_dimension(mine: tuple[int, ...], theirs: tuple[int, ...]) -> bool:
+    return len(mine) == len(theirs) > 1 and sum(a != b for a, b in zip(mine, theirs, strict=True)) == 1
 
 
 def _took_a_new_path(mine: list[Call], theirs: list[Call]) -> bool:
@@ -184,9 +235,9 @@ def _took_a_new_path(mine: list[Call], theirs: list[Call]) -> bool:
 
 def _are_out_of_step(behind: Cohort, ahead: Cohort) -> bool:
     """A reduction or an all-gather ends only when all have joined it, unless it was paired with another call."""
-    if not behind.call or not ahead.call or behind.call.group != ahead.call.group:
+    if not behind.call or not ahead.call or behind.call.group != ahead.call.group or behind.processes[0].has_dump:
         return False
     if behind.call.op in ROOTED_OPS or ahead.call.op == "BROADCAST":
         return False
     far_apart = (ahead.call.seq_num or 0) - (behind.call.seq_num or 0) > 1 and behind.call.op != ahead.call.op
-    return far_apart or (len(ahead) < len(behind) and behind.places.isdisjoint(ahead.places))
+    return far_apart or (len(ahead) < len(behind) and behind.places != ahead.places)

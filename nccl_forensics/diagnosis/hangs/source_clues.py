@@ -47,7 +47,7 @@ class SourceClues:
         if self.pattern is Pattern.TOGETHER:
             return []
         hazards = sorted(self.sites.program.hazards, key=lambda each: not each[1].sure)
-        found = (self._readers[hazard.code](Fit(file, hazard), *suspect) for file, hazard in reversed(hazards))
+        found = (self._readers[hazard.code](Fit(file, hazard), *suspect[:2]) for file, hazard in reversed(hazards))
         clues = list(filter(None, found))
         return clues if any(map(_is_a_guard, clues)) else [*clues, *self._unguarded(suspect.odd)]
 

@@ -86,7 +86,8 @@ def find_standoff(attempt: Attempt) -> Standoff | None:
 
 def frozen(attempt: Attempt) -> Standoff:
     somewhere = Cohort([], frozenset({Place.SOME_CALL}))
-    everyone = Cohort.absent([attempt.ranks.get(rank) or Process(rank) for rank in (0, 1)])
+    ranks = sorted({0, 1, *attempt.ranks})
+    everyone = Cohort.absent([attempt.ranks.get(rank) or Process(rank) for rank in ranks])
     return Standoff(Pattern.FROZEN, [somewhere, everyone], Completeness(attempt, []))
 
 
@@ -153,8 +154,24 @@ def _by_absence(evidence: Completeness, links: list[Link]) -> Standoff:
         return Standoff(Pattern.ABSENT, [word.waiting, word.absent], evidence, word, links)
     if evidence.knows_size and len(waiting) == attempt.world_size > 1:
         return Standoff(Pattern.TOGETHER, [waiting], evidence)
-    absent = absent_cohorts(evidence.missing) or [Cohort.absent([])]
-    return Standoff(Pattern.ABSENT, [_nearest(waiting, links), *absent], evidence, links=links)
+    nearest = _nearest(waiting, links)
+    absent = [_as_far_as_known(side, nearest) for side in absent_cohorts(evidence.missing)]
+    return Standoff(
+        Pattern.ABSENT, [nearest, *(absent or [Cohort([], evidence.places_of_the_unlisted)])], evidence, links=links
+    )
+
+
+def _as_far_as_known(absent: Cohort, waiting: Cohort) -> Cohort:
+    """Idle counters of another group say nothing of this one, and some members finish a broadcast without the rest."""
+    assert waiting.call
+    idle_elsewhere = absent.is_at({Place.BUSY}) and not any(process.sample for process in absent.processes)
+    may_have_passed = absent.is_at({Place.SILENT}) and waiting.call.op in waits.ROOTED_OPS
+    are_several = len(absent) > 1 or len(waiting) == 1
+    return (
+        Cohort.absent(absent.processes)
+        if are_several and (idle_elsewhere or (may_have_passed and len(absent) > 1))
+        else absent
+    )
 
 
 def _nearest(largest: Cohort, links: list[Link]) -> Cohort:

@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from ...timeline.facts import Cohort, Place
+from ...timeline import Process
+from ...timeline.facts import Cohort, Output, Place
 from .standoff import Pattern, Standoff
 
 _MAX_SIDES = 4
@@ -12,22 +13,40 @@ class Suspect(NamedTuple):
     odd: Cohort
     rest: Cohort
     """Those that kept to the path, if `odd` left it."""
+    weight: float = 1
+    """A side and the ranks that are singled out of it share one weight."""
 
 
-def suspects_in(standoff: Standoff) -> list[Suspect]:
+def suspects_in(standoff: Standoff, output: Output) -> list[Suspect]:
     first, *others = standoff.sides
     if standoff.pattern is Pattern.TOGETHER:
-        return [Suspect(Cohort([], first.places), first)]
+        return [Suspect(Cohort([], first.places), first), *_detoured(first, output)]
     if standoff.pattern in (Pattern.ABSENT, Pattern.FROZEN):
-        absent = [Suspect(each, first) for side in others for each in _with_rank0_apart(side, standoff)]
+        absent = [each for side in others for each in _with_its_parts(side, standoff, output)]
         return [*absent, Suspect(first, others[0])]
     if len(others) > 1 and 2 * len(first) > sum(map(len, standoff.sides)):
         others = [Cohort.joined(others)]
     return [*(Suspect(other, first) for other in others[:_MAX_SIDES]), Suspect(first, others[0])]
 
 
-def _with_rank0_apart(side: Cohort, standoff: Standoff) -> list[Cohort]:
+def _detoured(everyone: Cohort, output: Output) -> list[Suspect]:
+    """Without a SeqNum, ranks at one line may be steps apart."""
+    if everyone.call is None or everyone.call.seq_num is not None:
+        return []
+    odd = set(filter(output.detour, output.odd_ones_out(everyone.processes)))
+    rest = [process for process in everyone.processes if process not in odd]
+    return [Suspect(_waiting(sorted(odd, key=lambda each: each.rank or 0)), _waiting(rest))] if odd else []
+
+
+def _waiting(processes: list[Process]) -> Cohort:
+    return Cohort.waiting([(process, process.wait) for process in processes])
+
+
+def _with_its_parts(side: Cohort, standoff: Standoff, output: Output) -> list[Suspect]:
     """Rank 0 has work of its own, and the lines without a rank are probably its own."""
     if len(side) < 2 or standoff.testimony or side.is_at({Place.LEFT}):
-        return [side]
-    return [side, *(Cohort([process], side.places) for process in side.processes[:1] if process.rank == 0)]
+        return [Suspect(side, standoff.sides[0])]
+    part = output.odd_ones_out(side.processes) or [process for process in side.processes[:1] if process.rank == 0]
+    # If only this part is at fault, the side's other ranks wait unheard, and so silence shows nothing.
+    cohorts = [side, Cohort.absent(part)] if part else [side]
+    return [Suspect(each, standoff.sides[0], 1 / len(cohorts)) for each in cohorts]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ...events import Stack
 from ...timeline import Attempt, Process
-from ...timeline.facts import Cohort, Place
+from ...timeline.facts import Cohort, Output, Place
 from ..findings import Action, Cause, Claim, Confidence, Finding, Outcome
 from .clues import Clue, Seen
 from .grounds import Ground, ground_for
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from ...hazards import Program
 
 # Shares of all the odds.
-NAMED, MEDIUM, HIGH = 0.4, 0.65, 0.9
+MEDIUM, HIGH = 0.65, 0.9
 CULPRIT, SUSPECT = 0.8, 0.5
 ALTERNATIVE = 0.02
 _STILL_AT_IT = {Clue.SAVING, Clue.EVALUATING, Clue.WORKING}
@@ -79,13 +79,14 @@ def explain_silence(attempt: Attempt) -> list[Hang]:
 
 def weigh(attempt: Attempt, standoff: Standoff, program: "Program | None" = None) -> list[Hypothesis]:
     """Likeliest first."""
-    readers = [LogClues(attempt, standoff).on]
+    output = Output(attempt)
+    readers = [LogClues(attempt, standoff, output).on]
     if program:
         from .source_clues import SourceClues
 
         readers.append(SourceClues(attempt, standoff, program).on)
     hypotheses = []
-    for suspect in suspects_in(standoff):
+    for suspect in suspects_in(standoff, output):
         clues = {seen.clue: seen for read in readers for seen in read(suspect)}
         hypotheses += [Hypothesis(story, suspect, clues, _odds(story, suspect, clues)) for story in Story]
     return sorted(hypotheses, key=lambda each: -each.odds)
@@ -94,7 +95,7 @@ def weigh(attempt: Attempt, standoff: Standoff, program: "Program | None" = None
 def _odds(story: Story, suspect: Suspect, clues: dict[Clue, Seen]) -> float:
     pairs = itertools.product(suspect.odd.places, suspect.rest.places)
     by_places = statistics.fmean(2.0 ** _points(story, *pair) for pair in pairs)
-    return by_places * 2.0 ** sum(CLUES[clue].get(story, 0) for clue in clues)
+    return suspect.weight * by_places * 2.0 ** sum(CLUES[clue].get(story, 0) for clue in clues)
 
 
 def _points(story: Story, culprit: Place, others: Place) -> int:
@@ -125,9 +126,8 @@ def _hang(standoff: Standoff, best: Hypothesis, share: float) -> Hang:
 
 def _lead(hangs: list[Hang]) -> Hang:
     """Different calls prove that some rank left the common path, so the likeliest way is named however unsure."""
-    if hangs[0].share >= NAMED or hangs[0].standoff.pattern is Pattern.APART:
-        return hangs[0]
-    return next(hang for hang in hangs if hang.cause is Cause.UNDETERMINED)
+    is_proven = hangs[0].standoff.pattern is Pattern.APART
+    return next(hang for hang in hangs if not is_proven or hang.cause is not Cause.UNDETERMINED)
 
 
 def _name_ranks(lead: Hang, share: float) -> None:
@@ -155,7 +155,7 @@ def _stands_out(standoff: Standoff, odd: Cohort) -> bool:
 def _conclude(lead: Hang) -> None:
     lead.confidence = _confidence(lead)
     lead.claim = Claim.OPEN_HANG if lead.confidence is Confidence.LOW else Claim.EXPLAINED_HANG
-    lead.all_ranks = lead.standoff.pattern is Pattern.TOGETHER
+    lead.all_ranks = lead.standoff.pattern is Pattern.TOGETHER and not lead.odd.processes
     lead.action, lead.kind, lead.outcome = _action(lead), _kind(lead), _outcome(lead)
 
 

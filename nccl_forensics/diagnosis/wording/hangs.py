@@ -1,6 +1,6 @@
 """The account of a hang: what probably happened, then how the ranks stood."""
 
-from ...events import Stack
+from ...events import Origin, Stack
 from ...timeline import site_of
 from ...timeline.facts import Cohort, Place
 from ..findings import Cause, Confidence
@@ -40,6 +40,10 @@ _NOTES = {
     Clue.OTHERS_IN_MID_LOOP: "the last step that is shown, in the middle of an epoch",
     Clue.ROUND_STEP: "the job stopped at a round step, where periodic work is done",
     Clue.AFTER_TRAINING: "training had finished",
+    Clue.OTHERS_IN_LAST_STEPS: "the last step that is shown, just short of the loop's end",
+    Clue.FINISHED_FIRST: "training had finished for one process, while others were in a step",
+    Clue.WENT_ON: "{who} alone had gone on from its loop",
+    Clue.CAUGHT_AN_ERROR: "{who} caught this error, and went on",
     Clue.FEWER_STEPS: "{who} has fewer steps than the others",
     Clue.COUNTS_DIFFER: "the ranks' loops differ in length",
     Clue.SAVING: "{who} had begun to save",
@@ -124,7 +128,11 @@ def _cite_clues(hang: Hang) -> list[Evidence]:
     hypothesis = hang.hypothesis
     telling = [seen for clue, seen in hypothesis.clues.items() if clue in _NOTES and hypothesis.points(clue) > 0]
     telling.sort(key=lambda seen: -hypothesis.points(seen.clue))
-    return [cite(seen.event, _note(seen, hang.odd)) for seen in telling if seen.event][:_CLUES_CITED]
+    by_line: dict[Origin, Evidence] = {}
+    for seen in telling:
+        if seen.event:
+            by_line.setdefault(seen.event.origin, cite(seen.event, _note(seen, hang.odd)))
+    return [*by_line.values()][:_CLUES_CITED]
 
 
 def _note(seen: Seen, odd: Cohort) -> str:

@@ -108,6 +108,8 @@ def _on_host(standoff: Standoff) -> str:
 
 
 def _absence(standoff: Standoff, absent: Cohort) -> str:
+    if not absent.processes and Place.LEFT in absent.places:
+        return "the launcher found no other worker left to stop"
     if not standoff.testimony and absent.is_at({Place.UNSEEN}) and not standoff.few_absent:
         return "the log does not show what the other ranks did"
     if any(process.waits for process in absent.processes):

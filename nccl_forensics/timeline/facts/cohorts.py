@@ -116,10 +116,26 @@ class Completeness:
     @cached_property
     def clashed(self) -> bool:
         """A clash of calls ends the job at once, and a rank that is silent then was killed before it could speak."""
-        return any(each.wait.mismatch or each.echo("size_differs", "garbage_size") for each in self.waiters)
+        aborted = any(each.echo("size_differs", "garbage_size") for each in (*self.waiters, *self.attempt.unnamed))
+        return aborted or any(each.wait.mismatch for each in self.waiters)
 
     @cached_property
     def lost_a_peer(self) -> bool:
         """The waiters' connections closed before any time was up."""
         timed_out = any(process.wait.timeout_ms or process.echo("timeout") for process in self.waiters)
-        return not timed_out and any(process.echo("closed") for process in self.waiters)
+        closed = any(process.echo("closed") for process in self.waiters)
+        return closed and not timed_out and not self.attempt.kills
+
+    @cached_property
+    def lost_a_local_peer(self) -> bool:
+        peers = [echo.peer or "" for waiter in self.waiters if (echo := waiter.echo("closed"))]
+        return self.lost_a_peer and all(peer.startswith(("127.", "::1")) for peer in peers)
+
+    @cached_property
+    def places_of_the_unlisted(self) -> frozenset[Place]:
+        """Of ranks that no line shows. If torchrun had nobody to stop, those on its node had ended."""
+        listed = {exit.rank for exit in self.attempt.exits if exit.launcher == "summary"}
+        has_first_line = any(exit.launcher == "torchrun" for exit in self.attempt.exits)
+        if self.attempt.terminated or not has_first_line or listed != {each.rank for each in self.waiters}:
+            return frozenset({Place.UNSEEN})
+        return frozenset({Place.LEFT} if self.lost_a_local_peer else {Place.LEFT, Place.UNSEEN})

@@ -7,6 +7,7 @@ from ...events import Progress
 
 _NEAR_THE_END = 0.6
 """Shards seldom differ by more than this share."""
+_LAST_STEPS, _LAST_SHARE = 2, 0.02
 _ROUND = 10
 
 
@@ -29,6 +30,15 @@ class Course(NamedTuple):
         """Periodic work is done at round steps. Only a bar shows the very step: lines are printed at round ones."""
         step = self.line.step or 0
         return self.line.is_bar and 0 < step < (self.line.total or 0) and step % _ROUND == 0
+
+
+def last_steps(lines: list[Progress]) -> Progress | None:
+    """The last line, if it is within a step or two of the end of a loop, be it training's or evaluation's."""
+    line = lines[-1] if lines else None
+    if line is None or not line.total or not line.step or line.activity not in (None, "evaluating"):
+        return None
+    left = line.total - line.step
+    return line if 0 < left <= max(_LAST_STEPS, _LAST_SHARE * line.total) and left < line.step else None
 
 
 def is_training_step(line: Progress) -> bool:

@@ -8,13 +8,13 @@ from ...events import Activity, Event, Progress, Stack, precedes
 from ..model import Attempt, Process
 from ..sites import site_of
 from .cohorts import Cohort
-from .course import Course, course_of, is_training_step
+from .course import Course, course_of, is_training_step, last_steps
 
 _ONE_NODE = 8
 _SAMPLE = 16
 """A cohort's ranks are alike, so a few of them tell as much as all."""
 _STEPS_SURVIVED = 3
-_DETOURS: tuple[Activity, ...] = ("evaluation_failed", "skipped", "stopped_early")
+_DETOURS: tuple[Activity, ...] = ("evaluation_failed", "skipped", "stopped_early", "caught")
 _ANY_RANKS: tuple[Activity, ...] = (*_DETOURS, "finished", "exiting", "done")
 """Programs print these wherever they happen. Most other lines are the main process's."""
 _ONCE_COMPLETE: dict[Activity | None, Activity | None] = {"evaluating": "scored", "saving": "saved"}
@@ -39,7 +39,8 @@ class Output:
             if line.process is not None and line.speaker.rank is None:
                 lines[line.process].append(line)
         one_node = attempt.world_size <= _ONE_NODE and len({p.host for p in attempt.ranks.values()} - {None}) < 2
-        return lines if one_node and max(lines, default=0) < attempt.world_size else {}
+        most = attempt.world_size if attempt.world_size_known else _ONE_NODE
+        return lines if one_node and max(lines, default=0) < most else {}
 
     @cached_property
     def unowned(self) -> list[Progress]:
@@ -70,6 +71,16 @@ class Output:
 
     def course(self, cohort: Cohort) -> Course | None:
         return course_of(self._lines(cohort))
+
+    def last_steps(self, cohort: Cohort) -> Progress | None:
+        return last_steps(self._lines(cohort))
+
+    def odd_ones_out(self, processes: list[Process]) -> list[Process]:
+        """Those whose last words or detour the others do not share, if they are no more than the others."""
+        heard = [process for process in processes if process.caught or self.own_lines(process)]
+        detoured = list(filter(self.detour, heard))
+        spoke = [process for process in heard if _last_words(self.own_lines(process))]
+        return next((each for each in (detoured, spoke) if 0 < 2 * len(each) <= len(processes)), [])
 
     @cached_property
     def course_of_the_job(self) -> Course | None:
@@ -106,6 +117,8 @@ class Output:
         line = next((line for line in reversed(lines) if line.activity in _DETOURS), None)
         # A rank that skips one backward pass pairs with the others' next, and the job hangs where the loop ends.
         if line is None or (line.activity != "skipped" and self._went_on(line, lines)):
+            return None
+        if line.activity == "stopped_early" and _began_other_work(line, lines):
             return None
         return Words(line.activity or "skipped", line, speakers)
 
@@ -144,10 +157,17 @@ def _one_loop(line: Progress, other: Progress) -> bool:
 
 
 def _activity_of(stack: Stack) -> Activity | None:
-    phases = site_of(stack.frames).phases
+    phases = (site := site_of(stack.frames)).phases
     if phases & {"evaluation", "held_out_data"}:
         return "evaluation_failed"
-    return "skipped" if phases & {"forward", "backward", "step"} else None
+    if phases & {"forward", "backward", "step", "loading"}:
+        return "skipped"
+    return "caught" if site.user_frames and not phases & {"saving", "teardown", "starting"} else None
+
+
+def _began_other_work(line: Progress, lines: list[Progress]) -> bool:
+    """Then the others stopped with it, for on its own it would have met them in a collective or left."""
+    return any(each.activity in ("preparing", "working") and precedes(line, each) for each in lines[-8:])
 
 
 def _last_words(lines: list[Progress]) -> Words | None:

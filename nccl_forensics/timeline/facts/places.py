@@ -49,6 +49,8 @@ AFTER_THE_LOOP = frozenset({
 })  # fmt: skip
 """Calls of the kind that follows the loop over batches."""
 
+_AROUND_A_METRIC: frozenset[Phase] = frozenset({"forward", "saving"})
+"""Lightning runs its step hooks inside DDP's forward, and before a checkpoint all ranks vote on whether to save."""
 _BARRIERS: dict[Phase, Place] = {"saving": Place.SAVE_BARRIER, "evaluation": Place.EVALUATION_BARRIER}
 _CALLS: dict[Phase, Place] = {
     "new_pass": Place.NEW_PASS,
@@ -91,6 +93,8 @@ def _by_stack(call: Call) -> Place | None:
     # Metrics libraries put a barrier before each reduction, and it belongs to the reduction.
     if call.is_barrier and "metric" not in phases:
         return _first(_BARRIERS, phases) or Place.BARRIER
+    if "metric" in phases:
+        phases -= _AROUND_A_METRIC
     if "evaluation" in phases and phases & {"buffer_sync", "forward"} and "saving" not in phases:
         return Place.EVALUATION_PASS
     return _first(_CALLS, phases) or _by_op(call)
