@@ -44,33 +44,47 @@ class _Trial:
             return _UNKNOWN
         match node:
             case ast.Constant(value):
-                if isinstance(value, int) and value > 0:
-                    self.numbers.add(value)
-                return value
+                return self._constant(value)
             case ast.Tuple(items) | ast.List(items) | ast.Set(items):
                 return tuple(self.value(item, scope, depth) for item in items)
-            case ast.UnaryOp(ast.Not(), operand):
-                truth = self.truth(operand, scope, depth)
-                return _UNKNOWN if truth is None else not truth
-            case ast.UnaryOp(ast.USub(), ast.Constant(int(number))):
-                return -number
-            case ast.BoolOp(op, operands):
-                truths, decisive = [self.truth(each, scope, depth) for each in operands], isinstance(op, ast.Or)
-                return decisive if decisive in truths else _UNKNOWN if None in truths else not decisive
-            case ast.IfExp(test, body, orelse):
-                truth = self.truth(test, scope, depth)
-                return _UNKNOWN if truth is None else self.value(body if truth else orelse, scope, depth)
-            case ast.Compare(left, [comparison], [right]):
-                return self._compare(left, comparison, right, scope, depth)
-            case ast.BinOp(left, op, right):
-                one, other = self.value(left, scope, depth), self.value(right, scope, depth)
-                return _apply(op, one, other) if isinstance(one, int) and isinstance(other, int) else _UNKNOWN
+            case ast.UnaryOp(ast.Not()) | ast.BoolOp() | ast.IfExp():
+                return self._logic(node, scope, depth)
+            case ast.UnaryOp() | ast.Compare() | ast.BinOp():
+                return self._arithmetic(node, scope, depth)
             case ast.Subscript(mapping, ast.Constant(str(key))):
                 return self._setting(key, last_name(mapping) == "environ")
             case ast.Call():
                 return self._call(node, scope, depth)
             case ast.Name() | ast.Attribute():
                 return self._variable(node, scope, depth)
+        return _UNKNOWN
+
+    def _constant(self, value: object) -> object:
+        if isinstance(value, int) and value > 0:
+            self.numbers.add(value)
+        return value
+
+    def _logic(self, node: ast.UnaryOp | ast.BoolOp | ast.IfExp, scope: Scope, depth: int) -> Any:
+        match node:
+            case ast.UnaryOp(_, operand):
+                truth = self.truth(operand, scope, depth)
+                return _UNKNOWN if truth is None else not truth
+            case ast.BoolOp(op, operands):
+                truths, decisive = [self.truth(each, scope, depth) for each in operands], isinstance(op, ast.Or)
+                return decisive if decisive in truths else _UNKNOWN if None in truths else not decisive
+            case ast.IfExp(test, body, orelse):
+                truth = self.truth(test, scope, depth)
+                return _UNKNOWN if truth is None else self.value(body if truth else orelse, scope, depth)
+
+    def _arithmetic(self, node: ast.expr, scope: Scope, depth: int) -> Any:
+        match node:
+            case ast.UnaryOp(ast.USub(), ast.Constant(int(number))):
+                return -number
+            case ast.Compare(left, [comparison], [right]):
+                return self._compare(left, comparison, right, scope, depth)
+            case ast.BinOp(left, op, right):
+                one, other = self.value(left, scope, depth), self.value(right, scope, depth)
+                return _apply(op, one, other) if isinstance(one, int) and isinstance(other, int) else _UNKNOWN
         return _UNKNOWN
 
     def _compare(self, left: ast.expr, op: ast.cmpop, right: ast.expr, scope: Scope, depth: int) -> Any:

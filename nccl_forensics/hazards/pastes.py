@@ -122,42 +122,54 @@ def _without_stray_decorators(statements: list[_Statement]) -> list[_Statement]:
     return kept[::-1]
 
 
+class _Outline:
+    """The rows written so far, each indented by the blocks that were open at it."""
+
+    def __init__(self) -> None:
+        self.rows: list[tuple[int, str]] = []
+        self.blocks: list[_Block] = []
+        self.awaits_body = False
+
+    def add(self, number: int, text: str) -> None:
+        self.rows.append((number, "    " * len(self.blocks) + text))
+        self.awaits_body = False
+
+    def close(self, depth: int, continued: bool = False) -> None:
+        while len(self.blocks) > depth:
+            if self.awaits_body:
+                self.add(self.rows[-1][0], "pass")
+            if self.blocks.pop().keyword == "try" and not (continued and len(self.blocks) == depth):
+                self.add(self.rows[-1][0], "finally: pass")
+
+    def partner_of(self, statement: _Statement) -> int | None:
+        """The depth of the block that an `else` or its like continues."""
+        keywords = _FOLLOWS.get(statement.keyword, ())
+        depths = [depth for depth, block in enumerate(self.blocks) if block.keyword in keywords]
+        return min(reversed(depths), key=lambda depth: abs(self.blocks[depth].indent - statement.indent), default=None)
+
+
 def _indented(statements: list[_Statement], bold: bool) -> list[tuple[int, str]]:
-    rows: list[tuple[int, str]] = []
-    blocks: list[_Block] = []
-    awaits_body = False
-
-    def add(number: int, text: str) -> None:
-        nonlocal awaits_body
-        rows.append((number, "    " * len(blocks) + text))
-        awaits_body = False
-
-    def close(depth: int, continued: bool = False) -> None:
-        while len(blocks) > depth:
-            if awaits_body:
-                add(rows[-1][0], "pass")
-            if blocks.pop().keyword == "try" and not (continued and len(blocks) == depth):
-                add(rows[-1][0], "finally: pass")
-
+    outline = _Outline()
     for index, statement in enumerate(statements):
         number, keyword = statement.rows[0][0], statement.keyword
-        partners = [depth for depth, block in enumerate(blocks) if block.keyword in _FOLLOWS.get(keyword, ())]
-        if partners:
-            close(min(reversed(partners), key=lambda depth: abs(blocks[depth].indent - statement.indent)), True)
-        elif index and not awaits_body and not statements[index - 1].decorates:
+        if (partner := outline.partner_of(statement)) is not None:
+            outline.close(partner, continued=True)
+        elif index and not outline.awaits_body and not statements[index - 1].decorates:
             gap = number - statements[index - 1].rows[-1][0] > 1
-            close(0 if statement.after_prose else _depth_of(statements, index, blocks, bold and not gap))
-        close(_MAX_DEPTH)
-        if keyword in _FOLLOWS and not partners:
+            outline.close(
+                0 if statement.after_prose else _depth_of(statements, index, outline.blocks, bold and not gap)
+            )
+        outline.close(_MAX_DEPTH)
+        if keyword in _FOLLOWS and partner is None:
             statement = statement._replace(rows=[(number, "if ...:")], opens=True, keyword="if")
         for offset, (number, text) in enumerate(statement.rows):
-            add(number, "    " * bool(offset) + text)
+            outline.add(number, "    " * bool(offset) + text)
         if statement.opens or keyword in ("if", "elif", "try", "except"):
             flat = all(each.indent <= statement.indent for each in statements[index + 1 : index + 2])
-            blocks.append(_Block(statement.keyword, statement.indent, flat, statement.opens))
-            awaits_body = statement.opens
-    close(0)
-    return rows
+            outline.blocks.append(_Block(statement.keyword, statement.indent, flat, statement.opens))
+            outline.awaits_body = statement.opens
+    outline.close(0)
+    return outline.rows
 
 
 def _depth_of(statements: list[_Statement], index: int, blocks: list[_Block], bold: bool) -> int:

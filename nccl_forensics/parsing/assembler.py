@@ -22,6 +22,7 @@ _QUOTE_GAP = 8
 """A launcher's quote is over once this many lines have passed with no part of a traceback."""
 _CONTINUATION_LINES = 4
 _ENDS_A_TIMEOUT = re.compile(r"timing out|to complete")
+_HAVE_SEQUELS = {Echo, Exit, Launches, StuckWork}
 _UNDERLINE = re.compile(rb"[\^~ ]*")
 
 
@@ -76,16 +77,9 @@ class Assembler:
     def feed(self, line: bytes, number: int, records: list[Record]) -> list[Event] | None:
         """The events that this line completes, or None if the line is ordinary output."""
         self._out = out = []
-        claimed = False
         if self._heir:
-            if not self._open.keys().isdisjoint(self._heir):
-                self._quoted_at = number
-            elif number - self._quoted_at > _QUOTE_GAP:
-                self._heir.clear()
-        if self.is_open:
-            first = records[0][0] if records else None
-            if type(first) is not Piece or first.kind == "bare_exception":
-                claimed = self._continue(line, number, bool(records))
+            self._watch_quote(number)
+        claimed = self.is_open and _may_continue(records) and self._continue(line, number, bool(records))
         for event, start in records:
             if type(event) is Piece:
                 if not claimed or event.kind != "bare_exception":
@@ -94,14 +88,8 @@ class Assembler:
             if event.speaker.rank is None and event.speaker.pid is None and not _is_unread(event):
                 event = self._attribute(event, number)
             out.append(event)
-            if type(event) is StuckWork or (type(event) is Echo and event.kind == "nccl_error"):
-                self._continued = self._begun = event
-            elif type(event) is Echo and event.kind == "gloo_error":
-                self._begun = event
-            elif type(event) is Launches:
-                self._cohort = event if event.comm_rank is None else None
-            elif type(event) is Exit:
-                self._expect_quote(event, number)
+            if type(event) in _HAVE_SEQUELS:
+                self._expect_sequel(event, number)
         if out and type(last := out[-1]) is Stack and last.origin.line == number and broke_off(last):
             out.append(Echo(last.origin, last.speaker, "unread"))
         if self.is_open and number % 32 == 0:
@@ -138,6 +126,25 @@ class Assembler:
             return replace(event, speaker=overlay(speaker, heir))
         return event
 
+    def _expect_sequel(self, event: Event, number: int) -> None:
+        """The next lines may belong to this one."""
+        if type(event) is Echo:
+            if event.kind in ("nccl_error", "gloo_error"):
+                self._begun = event
+                self._continued = event if event.kind == "nccl_error" else self._continued
+        elif type(event) is StuckWork:
+            self._continued = self._begun = event
+        elif type(event) is Launches:
+            self._cohort = event if event.comm_rank is None else None
+        elif type(event) is Exit:
+            self._expect_quote(event, number)
+
+    def _watch_quote(self, number: int) -> None:
+        if not self._open.keys().isdisjoint(self._heir):
+            self._quoted_at = number
+        elif number - self._quoted_at > _QUOTE_GAP:
+            self._heir.clear()
+
     def _expect_quote(self, exit: Exit, number: int) -> None:
         self._heir.pop(exit.speaker.stream, None)
         if exit.launcher == "spawn" and exit.exit_code == 1:
@@ -145,41 +152,53 @@ class Assembler:
             self._quoted_at = number
 
     def _piece(self, piece: Piece, line: bytes, start: int, number: int) -> None:
-        stream, kind = piece.speaker.stream, piece.kind
-        stacks = self._open.get(stream)
+        kind = piece.kind
         if kind == "traceback":
             self._begin("exception", "traceback", piece, line[:start], number)
         elif kind in ("frame", "faulthandler_frame"):
-            style = "traceback" if kind == "frame" else "faulthandler"
-            if not stacks or stacks[-1].style != style:
-                self._begin("exception" if kind == "frame" else "sample", style, piece, line[:start], number)
-                self._open[stream][-1].whole = False
-            stack = self._open[stream][-1]
-            stack.frames.append(Frame(piece.file or "", piece.line_number or 0, piece.function or "<module>"))
-            stack.last_line, stack.wants_source = number, kind == "frame"
+            self._frame(piece, line[:start], number)
         elif kind == "bare_exception":
             self._bare_exception(piece, line, start, number)
         elif kind in ("chained", "survivable", "fatal_signal", "ras_missing"):
-            self._pending[stream] = kind, number, piece.signal
-            if kind == "fatal_signal":
-                self._out.append(Stack(piece.origin, piece.speaker, "crash", exception=piece.signal))
+            self._announcement(piece, number)
         elif kind == "ras_member":
             self._ras_member(piece, number)
-        elif kind == "faulthandler_thread":
-            stack = self._begin("sample", "faulthandler", piece, line[:start], number)
-            if self._follows(stream, "fatal_signal", number, 400):
-                stack.kind, stack.signal = "crash", self._pending[stream][2]
-        elif kind == "collective_stack":
-            # The frames that follow carry the line's wrappers, but not the rank.
-            lead, _ = read_lead(line[:start], self._budget)
-            wrapped = replace(piece, speaker=lead.wrappers)
-            prefix = line[: line.rfind(b"[rank", 0, start)] if piece.speaker.rank is not None else b""
-            self._begin("collective", "collective", wrapped, prefix, number).speaker = piece.speaker
-        elif kind == "py_spy":
-            stack = self._begin("sample", "py_spy", piece, line[:start], number)
-            stack.speaker, stack.wanted = piece.speaker._replace(pid=piece.pid), False
+        elif kind in ("faulthandler_thread", "collective_stack", "py_spy"):
+            self._begin_listing(piece, line[:start], number)
         else:
             self._summary_field(piece)
+
+    def _frame(self, piece: Piece, prefix: bytes, number: int) -> None:
+        in_traceback = piece.kind == "frame"
+        kind, style = ("exception", "traceback") if in_traceback else ("sample", "faulthandler")
+        stacks = self._open.get(piece.speaker.stream)
+        if stacks and stacks[-1].style == style:
+            stack = stacks[-1]
+        else:
+            stack = self._begin(kind, style, piece, prefix, number)
+            stack.whole = False
+        stack.frames.append(Frame(piece.file or "", piece.line_number or 0, piece.function or "<module>"))
+        stack.last_line, stack.wants_source = number, in_traceback
+
+    def _announcement(self, piece: Piece, number: int) -> None:
+        self._pending[piece.speaker.stream] = piece.kind, number, piece.signal
+        if piece.kind == "fatal_signal":
+            self._out.append(Stack(piece.origin, piece.speaker, "crash", exception=piece.signal))
+
+    def _begin_listing(self, piece: Piece, prefix: bytes, number: int) -> None:
+        """A stack whose innermost frame comes first."""
+        if piece.kind == "faulthandler_thread":
+            stack = self._begin("sample", "faulthandler", piece, prefix, number)
+            if self._follows(piece.speaker.stream, "fatal_signal", number, 400):
+                stack.kind, stack.signal = "crash", self._pending[piece.speaker.stream][2]
+        elif piece.kind == "collective_stack":
+            # The frames that follow carry the line's wrappers, but not the rank.
+            wrapped = replace(piece, speaker=read_lead(prefix, self._budget)[0].wrappers)
+            prefix = prefix[: prefix.rfind(b"[rank")] if piece.speaker.rank is not None else b""
+            self._begin("collective", "collective", wrapped, prefix, number).speaker = piece.speaker
+        else:
+            stack = self._begin("sample", "py_spy", piece, prefix, number)
+            stack.speaker, stack.wanted = piece.speaker._replace(pid=piece.pid), False
 
     def _ras_member(self, piece: Piece, number: int) -> None:
         origin, speaker, cohort = piece.origin, piece.speaker, self._cohort
@@ -337,6 +356,11 @@ class Assembler:
         for stream, stacks in list(self._open.items()):
             while stacks and (number is None or number - stacks[-1].last_line > patience):
                 self._end(stream)
+
+
+def _may_continue(records: list[Record]) -> bool:
+    """A line that starts with a frame or a header is dealt with as that."""
+    return not records or type(first := records[0][0]) is not Piece or first.kind == "bare_exception"
 
 
 def _is_unread(event: Event) -> bool:

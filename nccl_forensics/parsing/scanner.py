@@ -65,13 +65,10 @@ class Scanner:
         yield self.look_back.at_end()
 
     def _scan_block(self, block: Block) -> list[Event]:
-        data, omitted = self._dense.thin(block.data) if self._dense else (block.data, {})
-        data = self.noise.thin(data) if self._dense else data
-        self.has_gaps |= b"\0" in data
-        block = block._replace(data=data)
-        events = self._events = list[Event]()
-        assembler, look_back, recall = self._assembler, self.look_back, self._reader.recall
-        size, first_line = len(data), block.first_line
+        block, omitted = self._thinned(block)
+        self._events = []
+        data, size, first_line = block.data, len(block.data), block.first_line
+        assembler, recall = self._assembler, self._reader.recall
         view, next_anchor = memoryview(data), messages().literals.first_end
         end = index = anchor_end = 0
         while end < size:
@@ -87,35 +84,47 @@ class Scanner:
                     end = size if anchor_end > size else data.rfind(b"\n", start, anchor_end) + 1
                     index = self._pass_over(block, start, end, index)
                     continue
-                records = self._reader.read(line, number)
-                if records is None:
-                    records = self._read_broken(line, number, data[end : end + 1000])
+                records = self._read_new(line, number, data, end)
             if omitted and index in omitted:
                 records = [DenseCalls.standing_for(records[0], omitted[index])]
             index += 1
-            if not records:
-                if records is not NOTHING_NEW or assembler.is_open:
-                    self._unrecognised(line, number, block, start, end, index)
-                continue
-            first, message_start = records[0]
-            ready = assembler.feed(line, number, records)
-            if type(first) is Notice and first.kind == "checkpoint":
-                look_back.keep(block, start, end, index)
-            elif _PERCENT in line and b"%|" in line:
-                look_back.keep_bar(line[:message_start], number)
-            if ready:
-                if look_back.has_text and (ready[0].is_failure or ready[-1].is_failure):
-                    events += look_back.before(ready[-1])
-                events += ready
-            if type(first) is Piece:
-                if first.kind == "traceback" and (body := TracebackBodies.take(data, start, end)):
-                    frames, lines, end = body
-                    assembler.take_frames(frames, lines)
-                    self.noise.note((first.speaker, lines, frames[-1:]), data, start, end)
-                    index += lines
-            elif type(first) in _ENDINGS:
-                self.repeats.recent.clear()  # a restart may fail in exactly the same words
-        return events
+            if records:
+                self._recognised(records, line, number, block, start, end)
+                if type(first := records[0][0]) is Piece and first.kind == "traceback":
+                    end, index = self._take_frames(first, data, start, end, index)
+            elif records is not NOTHING_NEW or assembler.is_open:
+                self._unrecognised(line, number, block, start, end, index)
+        return self._events
+
+    def _thinned(self, block: Block) -> tuple[Block, dict[int, int]]:
+        """Also how many COLL lines were blanked, by the index of the line that stands for them."""
+        data, omitted = self._dense.thin(block.data) if self._dense else (block.data, {})
+        data = self.noise.thin(data) if self._dense else data
+        self.has_gaps |= b"\0" in data
+        return block if data is block.data else block._replace(data=data), omitted
+
+    def _recognised(self, records: list[Record], line: bytes, number: int, block: Block, start: int, end: int) -> None:
+        (first, message_start), look_back = records[0], self.look_back
+        ready = self._assembler.feed(line, number, records)
+        if type(first) is Notice and first.kind == "checkpoint":
+            look_back.keep(block, start, end, number - block.first_line + 1)
+        elif _PERCENT in line and b"%|" in line:
+            look_back.keep_bar(line[:message_start], number)
+        if ready:
+            if look_back.has_text and (ready[0].is_failure or ready[-1].is_failure):
+                self._events += look_back.before(ready[-1])
+            self._events += ready
+        if type(first) in _ENDINGS:
+            self.repeats.recent.clear()  # a restart may fail in exactly the same words
+
+    def _take_frames(self, header: Piece, data: bytes, start: int, end: int, index: int) -> tuple[int, int]:
+        """Returns where the next line to read starts, and its index."""
+        if not (body := TracebackBodies.take(data, start, end)):
+            return end, index
+        frames, lines, end = body
+        self._assembler.take_frames(frames, lines)
+        self.noise.note((header.speaker, lines, frames[-1:]), data, start, end)
+        return end, index + lines
 
     def _pass_over(self, block: Block, start: int, end: int, index: int) -> int:
         """Deal with lines that have no anchor, the first of which has this index. Returns the index after them."""
@@ -143,6 +152,10 @@ class Scanner:
             if self.look_back.has_text and (ready[0].is_failure or ready[-1].is_failure):
                 self._events += self.look_back.before(ready[-1])
             self._events += ready
+
+    def _read_new(self, line: bytes, number: int, data: bytes, end: int) -> list[Record]:
+        records = self._reader.read(line, number)
+        return self._read_broken(line, number, data[end : end + 1000]) if records is None else records
 
     def _read_broken(self, line: bytes, number: int, following: bytes) -> list[Record]:
         """A message that does not parse may go on in the next lines. Otherwise it gives what is left of it."""
