@@ -261,6 +261,8 @@ class Progress(Event, frozen=True):
     epochs: int | None = None
     process: int | None = None
     """The number of a process, a worker or a GPU, which is a rank only in a job of one node."""
+    time_of_day_s: int | None = None
+    """Since midnight, where the line has no date that can be read."""
 
 
 class Entry(NamedTuple):

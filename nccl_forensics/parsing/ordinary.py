@@ -20,12 +20,14 @@ _LOOK_BACK_BYTES = 2**17
 _LINES_PER_KIND = 5000
 """For each kind of failure in a file, so that thousands of caught errors leave the final timeout its own."""
 _LINE_BYTES = 400
+_RATE_BYTES = 32
 _PYTHON_BLOCK = re.compile(rb"[ \t]{0,80}(?:(?:def|if|for|while|with) [^\r]{1,200}|try):[ \t]*(?:#|$)")
 _CPP_STACK = (b"Exception raised from", b"frame #")
 _NOT_THE_PROGRAMS = re.compile(rb"frame #|\] NCCL INFO |Exception raised from")
 _NOTHING_TO_READ = re.compile(rb"\s{0,64}(?:terminate called.{0,200}\s{0,64})?")
 _FILL = re.compile(rb"((?:\xe2\x96\x88){10}|#{10}| {10})(?:\xe2\x96\x88|#| )+")
 _ACTIVITIES: tuple[Activity, ...] = get_args(Activity)
+_IN_SECONDS = {"elapsed": "elapsed_s", "time_of_day": "time_of_day_s"}
 _COUNTERS = ("bar", "step", "epoch", "share")
 """The first of these that gives a step gives its total too."""
 
@@ -129,10 +131,16 @@ def _telling_rules(shape: bytes, glued: bool) -> tuple[Found, ...]:
     found = searcher("progress").search(shape)
     bar = next((each for each in found if each.rule == "bar"), None)
     if glued:
-        found = [each for each in found if bar and each.start <= bar.start]
+        found = [each for each in found if bar and (each.start <= bar.start or _is_its_rate(each, bar))]
     if not bar and _is_prose(shape, found):
         return ()
-    return tuple(found) if {each.rule for each in found} - {"rank", "process", "prose", "peer_failed"} else ()
+    return (
+        tuple(found) if {each.rule for each in found} - {"rank", "process", "prose", "peer_failed", "logged_at"} else ()
+    )
+
+
+def _is_its_rate(found: Found, bar: Found) -> bool:
+    return found.rule == "preparing" and found.start < bar.end + _RATE_BYTES
 
 
 def _is_prose(shape: bytes, found: list[Found]) -> bool:
@@ -150,8 +158,9 @@ def _fields(text: bytes, found: tuple[Found, ...]) -> dict[str, Any]:
     for each in sorted(found, key=lambda each: _COUNTERS.index(each.rule) if each.rule in _COUNTERS else 0):
         taken = ("step", "total") if "step" in spans else ()
         spans = {name: text[start:stop] for name, start, stop in each.fields if name not in taken} | spans
-    elapsed = spans.pop("elapsed", None)
-    fields = {name: int(value) for name, value in spans.items()}
-    if elapsed:
-        fields["elapsed_s"] = functools.reduce(lambda total, part: total * 60 + int(part), elapsed.split(b":"), 0)
-    return fields
+    return {_IN_SECONDS.get(name, name): _number(value) for name, value in spans.items()}
+
+
+def _number(text: bytes) -> int:
+    """A count, or a time such as 1:07 in seconds."""
+    return functools.reduce(lambda total, part: total * 60 + int(part), text.split(b":"), 0)

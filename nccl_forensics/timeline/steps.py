@@ -18,6 +18,8 @@ class Steps:
         for line in lines:
             if (line.step is None and line.epoch is None) or line.activity not in _PART_OF_A_STEP:
                 continue
+            if line.is_bar and not line.step and line.epoch is None:  # a bar is drawn before its first step
+                continue
             source, position = (line.origin.file, line.speaker.stream, line.is_bar), (line.epoch, line.step)
             if last.get(source) != position:
                 last[source] = position

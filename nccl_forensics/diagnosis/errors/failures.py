@@ -109,7 +109,7 @@ def _confidence(meaning: Meaning, after_timeout: bool) -> Confidence:
 
 def _assign_blame(attempt: Attempt, failure: Failure) -> None:
     nameless = sum(process.rank is None and process.error is not None for process in failure.affected)
-    if _all_failed(attempt, len(failure.ranked), nameless):
+    if _all_failed(attempt, len(failure.ranked), max(nameless, _raised_alike(attempt, failure))):
         failure.all_ranks = True
         if failure.cause is Cause.EVALUATE_EXCEPTION:
             failure.cause = Cause.RANK_EXCEPTION  # nobody was sent elsewhere: it is a plain bug
@@ -120,6 +120,14 @@ def _assign_blame(attempt: Attempt, failure: Failure) -> None:
         failure.suspects = failure.ranked
     else:
         failure.culprits = failure.ranked
+
+
+def _raised_alike(attempt: Attempt, failure: Failure) -> int:
+    """Tracebacks without ranks are printed through one another, and some lose the frames that say where they were."""
+    first = failure.first.event
+    if not isinstance(first, Stack):
+        return 0
+    return sum(process.error is not None and process.error.exception == first.exception for process in attempt.unnamed)
 
 
 def _all_failed(attempt: Attempt, ranked: int, nameless: int) -> bool:

@@ -33,7 +33,7 @@ _SAMPLE = 64
 _WORDS: dict[Activity, Clue] = {
     "saving": Clue.SAVING, "saved": Clue.SAVED, "evaluating": Clue.EVALUATING, "scored": Clue.SCORED,
     "preparing": Clue.WORKING, "working": Clue.WORKING, "done": Clue.DONE, "finished": Clue.FINISHED,
-    "exiting": Clue.FINISHED,
+    "exiting": Clue.EXITING,
 }  # fmt: skip
 _DETOURS: dict[Activity, Clue] = {
     "skipped": Clue.SKIPPED, "stopped_early": Clue.STOPPED_EARLY, "evaluation_failed": Clue.EVALUATION_FAILED,
@@ -67,9 +67,11 @@ class LogClues:
     @cached_property
     def _of_the_job(self) -> list[Seen]:
         standoff, course, notices = self.standoff, self.output.course_of_the_job, self.attempt.notices
+        at_the_start = self._is_at_the_start(standoff.call)
         holds = {
             Clue.DIFFERENT_CALLS: standoff.pattern is Pattern.APART,
-            Clue.FIRST_CALLS: self._is_at_the_start(standoff.call),
+            Clue.FIRST_CALLS: at_the_start,
+            Clue.START_UP_BROADCAST: at_the_start and standoff.call is not None and standoff.call.op == "BROADCAST",
             Clue.PEER_LOST: standoff.pattern is not Pattern.APART and standoff.evidence.lost_a_peer,
         }
         shown_by = {
@@ -88,10 +90,12 @@ class LogClues:
     def _calls(self, odd: Cohort, rest: Cohort) -> Iterator[Seen]:
         pattern, is_first = self.standoff.pattern, odd is self.standoff.sides[0]
         if pattern is Pattern.TOGETHER:
-            yield from _holding({Clue.NONE_MISSING: not odd.processes})
+            is_numbered = rest.call is not None and rest.call.seq_num is not None
+            yield from _holding({Clue.NONE_MISSING if is_numbered else Clue.ALL_WAIT: not odd.processes})
+        elif pattern is Pattern.STAGGERED and _are_out_of_step(*self.standoff.sides):
+            yield Seen(Clue.OUT_OF_STEP)
         elif pattern is Pattern.STAGGERED:
             yield from _holding({Clue.BEHIND: is_first, Clue.AHEAD: not is_first})
-            yield from _holding({Clue.OUT_OF_STEP: _are_out_of_step(*self.standoff.sides)})
         elif pattern is Pattern.CYCLE:
             yield from _holding({Clue.IN_CYCLE: is_first})
         elif pattern is Pattern.APART and odd.call and rest.call:
@@ -120,7 +124,9 @@ class LogClues:
 
     def _lengths(self, odd: Cohort, rest: Cohort) -> Iterator[Seen]:
         mine, theirs = self.output.total(odd), self.output.total(rest)
-        if mine and theirs and (mine.total or 0) < (theirs.total or 0):
+        if mine and theirs and mine.total != theirs.total and odd.is_at(IN_A_STEP):
+            yield Seen(Clue.COUNTS_DIFFER, mine)  # it has not run out yet
+        elif mine and theirs and (mine.total or 0) < (theirs.total or 0):
             yield Seen(Clue.FEWER_STEPS, mine, [p for p in odd.processes if self.output.gives_total(p, mine.total)])
         elif mine and theirs and mine.epoch == theirs.epoch:
             yield Seen(Clue.NO_FEWER_STEPS, mine)
@@ -154,8 +160,14 @@ class LogClues:
         mine, theirs = self._own_detours(odd), self._own_detours(rest)
         if theirs:
             yield from _holding({Clue.OTHERS_TOOK_A_DETOUR: not mine})
-        elif words := next(iter(mine), self.output.unowned_detour):
+        elif words := next(iter(mine), self._unowned_detour(odd, rest)):
             yield Seen(_DETOURS[words.activity], words.event, [p for each in mine for p in each.speakers])
+
+    def _unowned_detour(self, odd: Cohort, rest: Cohort) -> Words | None:
+        """A detour puts a rank ahead, so it is not that of a side that is still in the loop that the other has left."""
+        is_behind = odd.is_at(IN_A_STEP) and rest.is_at(AFTER_THE_LOOP)
+        words = self.output.unowned_detour
+        return None if words and words.activity in ("skipped", "stopped_early") and is_behind else words
 
     def _own_detours(self, cohort: Cohort) -> list[Words]:
         spoke = (process for process in cohort.processes if process.caught or self.output.own_lines(process))
@@ -240,4 +252,4 @@ def _are_out_of_step(behind: Cohort, ahead: Cohort) -> bool:
     if behind.call.op in ROOTED_OPS or ahead.call.op == "BROADCAST":
         return False
     far_apart = (ahead.call.seq_num or 0) - (behind.call.seq_num or 0) > 1 and behind.call.op != ahead.call.op
-    return far_apart or (len(ahead) < len(behind) and behind.places != ahead.places)
+    return far_apart or (len(ahead) <= len(behind) and behind.places != ahead.places)

@@ -166,12 +166,9 @@ def _as_far_as_known(absent: Cohort, waiting: Cohort) -> Cohort:
     assert waiting.call
     idle_elsewhere = absent.is_at({Place.BUSY}) and not any(process.sample for process in absent.processes)
     may_have_passed = absent.is_at({Place.SILENT}) and waiting.call.op in waits.ROOTED_OPS
-    are_several = len(absent) > 1 or len(waiting) == 1
-    return (
-        Cohort.absent(absent.processes)
-        if are_several and (idle_elsewhere or (may_have_passed and len(absent) > 1))
-        else absent
-    )
+    stands_out = len(waiting) > 1 and len(absent) == 1
+    is_unknown = (idle_elsewhere and not stands_out) or (may_have_passed and len(absent) > 1)
+    return Cohort.absent(absent.processes) if is_unknown else absent
 
 
 def _nearest(largest: Cohort, links: list[Link]) -> Cohort:

@@ -132,7 +132,7 @@ def _lead(hangs: list[Hang]) -> Hang:
 
 def _name_ranks(lead: Hang, share: float) -> None:
     odd = lead.odd
-    if lead.hypothesis.story is Story.SETUP:
+    if lead.hypothesis.story is Story.SETUP and Clue.BEHIND not in lead.hypothesis.clues:
         return
     if share >= CULPRIT and odd.is_named:
         lead.ground = ground_for(lead.standoff, lead.hypothesis.suspect, _for_the_story(lead.hypothesis))

@@ -11,6 +11,7 @@ _LEAST_SECONDS = 60
 _PACES = 10
 _WITHOUT_A_PACE = 3600
 _ZONE_STEP = 1800
+_DAY = 24 * 3600
 _ZONES = 14 * 3600
 
 
@@ -43,11 +44,18 @@ def quiet_before(attempt: Attempt, kill: Event) -> Quiet | None:
 
 
 def _by_clocks(attempt: Attempt, killed: int) -> Quiet | None:
-    timed = [line for line in attempt.progress if line.origin.clock is not None]
-    if not timed or _undated_steps_follow(timed[-1], attempt.progress):
+    timed = [(clock, line) for line in attempt.progress if (clock := _clock(line, killed)) is not None]
+    if not timed or _undated_steps_follow(timed[-1][1], attempt.progress):
         return None
-    last = max(timed, key=lambda line: line.origin.clock or 0)
-    return Quiet(last, killed - (last.origin.clock or 0), _patience(timed))
+    clock, last = max(timed, key=lambda each: each[0])
+    return Quiet(last, killed - clock, _patience(timed))
+
+
+def _clock(line: Progress, killed: int) -> int | None:
+    """A time of day is taken to be the one nearest to the kill."""
+    if line.origin.clock is not None or line.time_of_day_s is None:
+        return line.origin.clock
+    return killed - (killed - line.time_of_day_s + _DAY // 2) % _DAY + _DAY // 2
 
 
 def _undated_steps_follow(last: Progress, lines: list[Progress]) -> bool:
@@ -55,9 +63,9 @@ def _undated_steps_follow(last: Progress, lines: list[Progress]) -> bool:
     return any(line.step and (line.origin.line or 0) > (last.origin.line or 0) for line in later)
 
 
-def _patience(timed: list[Progress]) -> float:
+def _patience(timed: list[tuple[int, Progress]]) -> float:
     """Evaluation and saving take longer than a step, so the longest pause so far counts as well as the usual one."""
-    clocks = sorted({line.origin.clock or 0 for line in timed if line.step or line.epoch is not None})
+    clocks = sorted({clock for clock, line in timed if line.step or line.epoch is not None})
     pauses = [later - earlier for earlier, later in itertools.pairwise(clocks)]
     if len(pauses) < 2:
         return _WITHOUT_A_PACE if len(timed) < 3 or max(pauses, default=0) > _LEAST_SECONDS else _LEAST_SECONDS

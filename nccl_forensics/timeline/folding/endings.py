@@ -1,6 +1,6 @@
 """Folding faults, and what launchers say of how their workers ended."""
 
-from ...events import Exit, Fault, Kill, Stopped
+from ...events import Exit, Fault, Kill, Stopped, precedes
 from ...reading import MAX_RANKS
 from ..identity import expand_tasks, short_host
 from ..model import Process
@@ -8,7 +8,14 @@ from .folder import Folder
 
 
 def add_kill(folder: Folder, event: Kill) -> None:
-    folder.attempt.kills.append(event)
+    if not _answers_its_launcher(folder, event):
+        folder.attempt.kills.append(event)
+
+
+def _answers_its_launcher(folder: Folder, kill: Kill) -> bool:
+    """A worker's handler reports the SIGTERM with which its own launcher cleans up after a failure."""
+    is_a_handlers = kill.kind == "signalled" and kill.signal is None and not folder.attempt.kills
+    return is_a_handlers and any(precedes(line, kill) for line in folder.attempt.events.only(Stopped)[:1])
 
 
 def add_stopped(folder: Folder, event: Stopped) -> None:
