@@ -305,7 +305,7 @@ def test_calls_and_tests_are_followed_across_modules(tmp_path):
     "cause", ["uneven_dataset", "rank0_only_barrier", "evaluate_exception", "conditional_collective"]
 )
 def test_the_fixed_code_of_the_explain_pages_is_quiet(tmp_path, cause):
-    page = (ROOT / f"nccl_forensics/diagnosis/pages/{cause}.md").read_text()
+    page = (ROOT / f"nccl_forensics/diagnosis/wording/pages/{cause}.md").read_text()
     assert reported(tmp_path, HEAD + re.findall(r"```python\n(.*?)```", page, re.S)[-1]) == []
 
 

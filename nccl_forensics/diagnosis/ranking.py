@@ -45,12 +45,23 @@ def rank_findings(attempt: Attempt, program: "Program | None" = None) -> Ranking
     ending = outside_kill(attempt, hangs[0] if hangs else None, hinted)
     if not hangs and not failures:
         ending = _instead_of_an_overtaken_kill(attempt, ending)
-        hangs = explain_silence(attempt) if ending.is_silence else []
+        hangs = _behind_the_silence(attempt, ending)
     return _ranking(attempt, [*failures, *hangs, *filter(None, [ending])], ending)
 
 
 def _instead_of_an_overtaken_kill(attempt: Attempt, kill: Ending | None) -> Ending:
     return kill if kill and kill.claim is not Claim.ALTERNATIVE else other_ending(attempt)
+
+
+def _behind_the_silence(attempt: Attempt, ending: Ending) -> list[Hang]:
+    """People also kill a job that is well. Without clocks, it takes last words that are typical of a hang."""
+    if ending.is_silence:
+        return explain_silence(attempt)
+    hangs = explain_silence(attempt) if ending.kind == "undated" and ending.event else []
+    if not hangs or not hangs[0].follows_last_words(ending.event):
+        return []
+    ending.claim = Claim.ENDING
+    return hangs
 
 
 def _ranking(attempt: Attempt, findings: list[Finding], ending: Ending | None = None) -> Ranking:

@@ -113,6 +113,11 @@ class Echo(Event, frozen=True):
     timeout_ms: int | None = None
     direction: str | None = None
     peer: str | None = None
+    earlier: bool = False
+    """It was another call of this rank that timed out."""
+    received: int | None = None
+    expected: int | None = None
+    """Bytes, where a message had the wrong size."""
     is_failure = True
 
 

@@ -83,7 +83,7 @@ EVENTS: dict[str, Mapping] = {
     "waited_for_peer": _as(Echo, kind="timeout"),
     "peer_gone": _as(Echo, kind="closed"),
     "gloo_timeout": _as(Echo, kind="timeout"),
-    "gloo_gave_up": _as(Echo, kind="timeout"),
+    "gloo_gave_up": _as(Echo, kind="timeout", earlier=True),
     "gloo_closed": _as(Echo, kind="closed"),
     "all_joined": _as(Identity, kind="joined"),
     **_kinds(Echo, "store_timeout store_closed gloo_error"),

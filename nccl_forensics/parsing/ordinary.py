@@ -135,7 +135,9 @@ def _telling_rules(shape: bytes, glued: bool) -> tuple[Found, ...]:
     if not bar and _is_prose(shape, found):
         return ()
     return (
-        tuple(found) if {each.rule for each in found} - {"rank", "process", "prose", "peer_failed", "logged_at"} else ()
+        tuple(found)
+        if {each.rule for each in found} - {"rank", "process", "child", "prose", "peer_failed", "logged_at"}
+        else ()
     )
 
 
@@ -158,7 +160,10 @@ def _fields(text: bytes, found: tuple[Found, ...]) -> dict[str, Any]:
     for each in sorted(found, key=lambda each: _COUNTERS.index(each.rule) if each.rule in _COUNTERS else 0):
         taken = ("step", "total") if "step" in spans else ()
         spans = {name: text[start:stop] for name, start, stop in each.fields if name not in taken} | spans
-    return {_IN_SECONDS.get(name, name): _number(value) for name, value in spans.items()}
+    fields = {_IN_SECONDS.get(name, name): _number(value) for name, value in spans.items()}
+    if child := fields.pop("child", None):
+        fields["process"] = child - 1
+    return fields
 
 
 def _number(text: bytes) -> int:

@@ -82,6 +82,11 @@ class Call(Struct):
         return self.op == "BARRIER" or (self.site.op == "BARRIER" and self.numel in (None, 1))
 
     @property
+    def is_identified(self) -> bool:
+        """Whether a rank with the same number and size can be taken to be in this very call."""
+        return self.seq_num is not None and self.numel is not None
+
+    @property
     def is_point_to_point(self) -> bool:
         return self.op in _MAY_BE_POINT_TO_POINT and (self.op != "COALESCED" or self.numel is None)
 

@@ -31,6 +31,7 @@ _LIBRARY_EVALUATION = {
 }  # fmt: skip
 _EVALUATION = {
     "eval", "evaluate", "evaluation", "validate", "validation", "valid", "val", "test", "predict", "score", "inference",
+    "infer", "holdout", "heldout", "auc", "bleu", "perplexity", "benchmark",
 }  # fmt: skip
 # `train_and_evaluate` is the whole loop, and `validate_config` checks settings.
 _NOT_EVALUATION = {
@@ -53,6 +54,7 @@ _IN_A_STEP = {
     "optimizer_step", "clip_grad_norm_", "before_train_iter", "after_train_iter", "before_step", "after_step",
 }  # fmt: skip
 _TRAINERS_LOOPS = {"_inner_training_loop", "_run_stage"}
+_REPORTING = {"log", "logging", "report", "print", "monitor", "display", "show"}
 _SAVING = {"save", "checkpoint", "ckpt", "snapshot"}
 _NOT_SAVING = {"evaluate", "backward", "forward", "load", "resume", "restore"}
 _STARTING = {"init_process_group", "_new_process_group_helper", "_create_c10d_store", "_store_based_barrier"}
@@ -62,8 +64,10 @@ _ENTRY_POINTS = {"<module>", "_run_module_as_main", "_bootstrap", "_wrap", "spaw
 
 Phase = Literal[
     "starting", "training", "step", "forward", "backward", "buffer_sync", "sharding", "gpu_sync", "loading", "new_pass",
-    "epoch_end", "evaluation", "held_out_data", "metric", "saving", "subgroup", "teardown", "trainers_own",
+    "epoch_end", "evaluation", "held_out_data", "metric", "saving", "subgroup", "teardown", "trainers_own", "reporting",
 ]  # fmt: skip
+_NO_EVALUATION: tuple[Phase, ...] = ("forward", "step", "saving", "reporting")
+_UPDATING = {"update", "step", "ema", "sync", "gather", "reduce", "clip", "broadcast", "average", "init", "train"}
 _MOST_TELLING: tuple[Phase, ...] = ("starting", "saving", "evaluation", "loading", "backward", "forward")
 
 
@@ -123,7 +127,18 @@ def _all_phases(frames: tuple[Frame, ...], user_frames: tuple[Frame, ...]) -> fr
             phases.add("backward")
     if user_frames and _names_held_out_data(user_frames[-1].source):
         phases.add("held_out_data")
+    if _is_without_gradients(frames):
+        phases.add("evaluation")
     return frozenset(phases | _in_a_trainer(frames))
+
+
+def _is_without_gradients(frames: tuple[Frame, ...]) -> bool:
+    """A function of the program's under `@torch.no_grad()` evaluates, unless it is part of a step, a log or a save."""
+    for index, (frame, inner) in enumerate(itertools.pairwise(frames)):
+        if frame.function == "decorate_context" and (not is_library(inner) or inner.function in _EVALUATION):
+            around = {phase for each in frames[: index + 2] for phase in _phases(each)}
+            return around.isdisjoint(_NO_EVALUATION) and _UPDATING.isdisjoint(inner.function.lower().split("_"))
+    return False
 
 
 def _in_a_trainer(frames: tuple[Frame, ...]) -> set[Phase]:
@@ -167,6 +182,7 @@ def _phases(frame: Frame) -> tuple[Phase, ...]:
         "sharding": "/fsdp/" in file or "runtime/zero/" in file,
         "new_pass": name == "synchronize_rng_state",
         "gpu_sync": name == "synchronize" and library,
+        "reporting": not library and bool(words & _REPORTING),
         "subgroup": not library and "group=" in frame.source,
         "teardown": name in _TEARING_DOWN,
     }

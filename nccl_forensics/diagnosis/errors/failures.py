@@ -111,7 +111,7 @@ def _assign_blame(attempt: Attempt, failure: Failure) -> None:
     nameless = sum(process.rank is None and process.error is not None for process in failure.affected)
     if _all_failed(attempt, len(failure.ranked), max(nameless, _raised_alike(attempt, failure))):
         failure.all_ranks = True
-        if failure.cause is Cause.EVALUATE_EXCEPTION:
+        if failure.cause in (Cause.EVALUATE_EXCEPTION, Cause.UNEVEN_DATASET):
             failure.cause = Cause.RANK_EXCEPTION  # nobody was sent elsewhere: it is a plain bug
     elif not failure.affected and isinstance(failure.first.event, Exit):
         failure.suspects = [each.process for each in failure.troubles]
@@ -139,7 +139,8 @@ def _may_have_hit_all(attempt: Attempt, failure: Failure) -> bool:
     """No other rank is known to have got past the error, and there is reason to think that none would have."""
     if failure.victims(attempt):
         return False
-    race = failure.cause in _EXCEPTIONS and len(failure.ranked) > 1
+    raised = {*failure.ranked, *(each for each in attempt.ranks.values() if each.error and not each.error.exception)}
+    race = failure.cause in _EXCEPTIONS and len(raised) > 1
     static = any(each.error and each.error.exception in _SAME_ON_EVERY_RANK for each in failure.ranked)
     return race or static or _hides_errors(attempt, failure.cause)
 

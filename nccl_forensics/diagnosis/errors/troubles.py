@@ -227,7 +227,8 @@ def _fatal_last_words(job: _Job, process: Process) -> Stack | None:
     error = process.last_words
     if error is None or job.anyone_waits or job.anyone_raised:
         return None
-    return error if 1 in job.exit_codes or not error.whole else None
+    launcher_gave_up = job.attempt.terminated and not job.attempt.exits and not job.attempt.kills
+    return error if 1 in job.exit_codes or launcher_gave_up or not error.whole else None
 
 
 def _meaning_of_error(job: _Job, error: Stack, process: Process) -> Meaning | None:
@@ -248,6 +249,8 @@ def _meaning_of_exception(job: _Job, error: Stack, process: Process) -> Meaning:
     certain = uncaught and error.exception is not None
     what = f"raised {(error.exception or 'an exception').rpartition('.')[2]}"
     phases = site_of(error.frames).phases
+    if error.exception == "StopIteration" and job.trained and job.attempt.terminated:
+        return Meaning(Cause.UNEVEN_DATASET, Tier.OWN, f"ran out of batches, and {what}", "fix_code", True, False)
     if "evaluation" in phases or ("held_out_data" in phases and job.trained):
         return Meaning(Cause.EVALUATE_EXCEPTION, Tier.OWN, f"{what} during evaluation", "fix_code", True, certain)
     return Meaning(Cause.RANK_EXCEPTION, Tier.OWN, what, "fix_code", True, certain)

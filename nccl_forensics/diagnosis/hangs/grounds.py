@@ -10,9 +10,14 @@ from ...timeline.facts import AFTER_THE_LOOP, IN_A_STEP, Cohort, Completeness, P
 from .clues import Clue, Seen
 from .standoff import Pattern, Standoff
 from .suspects import Suspect
+from .testimony import Witness
 
 _PROMPT_WATCHDOG_MS = 200
 """The watchdog looks every 100 ms. Before its lines had a global rank, it slept for up to 10 s."""
+_AT_THE_LOOPS_END = {
+    Clue.NEXT_LINE, Clue.FURTHER, Clue.AT_END, Clue.OTHERS_NEAR_END, Clue.OTHERS_IN_LAST_STEPS, Clue.OTHERS_AT_END,
+    Clue.FINISHED_FIRST, Clue.REPORTING,
+}  # fmt: skip
 _OWN_SIGNS = {Clue.SKIPPED, Clue.STOPPED_EARLY, Clue.EVALUATION_FAILED, Clue.FEWER_STEPS, Clue.NEW_PATH, Clue.WENT_ON}
 
 
@@ -27,6 +32,7 @@ class Ground(Enum):
     MAIN_PROCESS = "is rank 0, in a barrier or a save while all other ranks are elsewhere"
     LEFT = "ended cleanly while the others waited"
     ALONE = "waits after the others have ended"
+    NO_TIMEOUT = "alone did not time out in a block that all others timed out in"
     BEHIND = "never finished a call that most of its group did"
     CYCLE = "made the one call that closes a cycle of waits"
     SILENCE = "alone has no report, in logs that would hold it"
@@ -50,7 +56,9 @@ class _Case(NamedTuple):
 
     @property
     def all_heard(self) -> bool:
-        return len(self.odd) + len(self.rest) == self.group_size and not self.attempt.losses
+        group = self.standoff.group
+        is_open = self.attempt.losses or (group and group.name != DEFAULT_GROUP and group.members is None)
+        return not is_open and len(self.odd) + len(self.rest) == self.group_size
 
     @property
     def group_size(self) -> int:
@@ -73,16 +81,24 @@ def _guard(case: _Case) -> bool:
 
 def _testimony(case: _Case) -> bool:
     word = case.standoff.testimony
-    return word is not None and word.is_firm and word.absent is case.odd
+    if word is None or not word.is_firm or word.absent is not case.odd:
+        return False
+    # Against many that are idle, the few that wait may be the ones that strayed.
+    return word.witness is not Witness.COUNTERS or len(case.odd) <= len(case.evidence.waiters)
 
 
 def _outvoted(case: _Case) -> bool:
-    if case.rest.call is None:
+    if case.rest.call is None or case.odd.call is None:
         return False
     # A rank that aborted on a wrong size beside two sides is accounted for, though it is on neither.
     aborted = sum(bool(each.echo("size_differs")) and not each.wait.frames for each in case.evidence.waiters)
     size = case.group_size - aborted * (Clue.OTHER_SIZE not in case.clues and case.odd.call is not None)
-    return 2 * len(case.rest) > max(size, len(case.odd) + len(case.rest)) or (len(case.rest) >= 3 and case.odd.is_rank0)
+    return 2 * len(case.rest) > max(size, len(case.odd) + len(case.rest)) or _is_outnumbered(case)
+
+
+def _is_outnumbered(case: _Case) -> bool:
+    """Among the ranks that an excerpt shows. Unless these are in a step, the unseen may well be on its side."""
+    return len(case.rest) >= 3 * len(case.odd) and (case.odd.is_rank0 or case.rest.is_at(IN_A_STEP))
 
 
 def _past_the_loop(case: _Case) -> bool:
@@ -90,6 +106,8 @@ def _past_the_loop(case: _Case) -> bool:
         return True
     if not case.all_heard or not case.odd.is_at(AFTER_THE_LOOP):
         return False
+    if Place.METRIC in case.odd.places and _AT_THE_LOOPS_END.isdisjoint(case.clues):
+        return False  # the others may as well have passed over a reduction of every step
     # Rank 0 may evaluate alone by mistake. No other rank does.
     all_should_evaluate = case.rest.is_at({Place.EVALUATION, Place.EVALUATION_PASS}) and not case.rest.is_rank0
     return all_should_evaluate or case.rest.is_at(IN_A_STEP | {Place.SOME_CALL})
@@ -119,10 +137,13 @@ def _alone(case: _Case) -> bool:
         return False
     if Clue.AFTER_TRAINING in case.clues or case.odd.is_at({Place.SAVE_BARRIER, Place.SAVE_CALL}):
         return True
-    others_ended = case.rest.is_at({Place.LEFT}) or (
-        case.rest.is_at({Place.SILENT}) and case.evidence.lost_a_local_peer
-    )
-    return others_ended or (Clue.SAVING in case.clues and case.odd.is_at({Place.SHARD}))
+    return _others_had_ended(case) or (Clue.SAVING in case.clues and case.odd.is_at({Place.SHARD}))
+
+
+def _others_had_ended(case: _Case) -> bool:
+    """A rank that is through with its program lingers while it shuts down, and its launcher then stops it."""
+    all_silent = case.rest.is_at({Place.SILENT}) and case.all_heard
+    return case.rest.is_at({Place.LEFT}) or (all_silent and (case.evidence.lost_a_local_peer or len(case.rest) > 2))
 
 
 def _behind(case: _Case) -> bool:
@@ -242,6 +263,9 @@ _GROUNDS: dict[Pattern, dict[Ground, _Test]] = {
         Ground.SILENCE: _silence,
         Ground.ELIMINATION: _elimination,
     },
-    Pattern.TOGETHER: {Ground.OWN_WORDS: _own_words},
+    Pattern.TOGETHER: {
+        Ground.OWN_WORDS: _own_words,
+        Ground.NO_TIMEOUT: lambda case: Clue.OTHERS_SWALLOWED_A_TIMEOUT in case.clues,
+    },
     Pattern.FROZEN: {Ground.OWN_WORDS: _own_words},
 }

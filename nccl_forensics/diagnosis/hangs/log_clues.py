@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import cached_property
 
-from ...events import Activity, Event, precedes
+from ...events import Activity, Echo, Event, precedes
 from ...timeline import Attempt, Call, Process, site_of
 from ...timeline.facts import (
     AFTER_THE_LOOP,
@@ -16,8 +16,10 @@ from ...timeline.facts import (
     Position,
     Words,
     fork,
+    is_gradient_sized,
     likeness,
     ran_ahead,
+    swallowed_a_timeout,
 )
 from .clues import Clue, Seen
 from .standoff import Pattern, Standoff
@@ -30,6 +32,7 @@ _FIRST_CALLS = 8
 _FAR_AHEAD = 100
 _RECENT_CALLS = 64
 _SAMPLE = 64
+_SCALAR_BYTES = 16
 _WORDS: dict[Activity, Clue] = {
     "saving": Clue.SAVING, "saved": Clue.SAVED, "evaluating": Clue.EVALUATING, "scored": Clue.SCORED,
     "preparing": Clue.WORKING, "working": Clue.WORKING, "done": Clue.DONE, "finished": Clue.FINISHED,
@@ -46,7 +49,7 @@ _POSITIONS = {
 }  # fmt: skip
 _OTHERS_POSITIONS = {
     Position.START: Clue.OTHERS_AT_START, Position.MIDDLE: Clue.OTHERS_IN_MID_LOOP,
-    Position.NEAR_END: Clue.OTHERS_NEAR_END,
+    Position.NEAR_END: Clue.OTHERS_NEAR_END, Position.END: Clue.OTHERS_AT_END,
 }  # fmt: skip
 _LIKENESSES = {Likeness.SAME_SITE: Clue.SAME_SITE, Likeness.SAME_OP: Clue.SAME_OP, Likeness.OTHER_CALL: Clue.OTHER_CALL}
 _FORKS = {Fork.NEXT_LINE: Clue.NEXT_LINE, Fork.FURTHER: Clue.FURTHER, Fork.EARLIER: Clue.EARLIER}
@@ -59,7 +62,9 @@ class LogClues:
 
     def on(self, suspect: Suspect) -> list[Seen]:
         readers = (
-            _numbers, _makers, self._calls, self._course, self._stage, self._lengths, self._words, self._detours,
+            self._numbers, _makers, self._calls, self._course, self._stage, self._lengths, self._words, self._went_on,
+            self._others_words, self._evaluation,
+            self._detours,
             self._life,
         )  # fmt: skip
         return [*self._of_the_job, *(seen for read in readers for seen in read(suspect.odd, suspect.rest))]
@@ -77,9 +82,20 @@ class LogClues:
         shown_by = {
             Clue.ROUND_STEP: course.line if course and course.at_round_step else None,
             Clue.COUNTS_DIFFER: notices.get("uneven_workload") or self.output.totals_differ,
+            Clue.A_CLEAN_EXIT: next((exit for exit in self.attempt.exits if exit.exit_code == 0), None),
+            Clue.SIZES_ALIKE: next(filter(_is_nearly_right, self._aborts), None),
             Clue.MODULE_ORDER: notices.get("trace_invalidated"),
         }
         return [*_holding(holds), *(Seen(clue, event) for clue, event in shown_by.items() if event)]
+
+    def _numbers(self, odd: Cohort, rest: Cohort) -> list[Seen]:
+        """A report of who is missing does not say how many came."""
+        word = self.standoff.testimony
+        return _who(odd) + ([] if word and word.witness is Witness.REPORT and len(rest) < 2 else _sizes(odd, rest))
+
+    @property
+    def _aborts(self) -> list[Echo]:
+        return [echo for process in self.attempt.processes if (echo := process.echo("size_differs"))]
 
     def _is_at_the_start(self, call: Call | None) -> bool:
         if call is None or call.seq_num is None or call.mismatch or self.attempt.uses_gloo:
@@ -90,8 +106,8 @@ class LogClues:
     def _calls(self, odd: Cohort, rest: Cohort) -> Iterator[Seen]:
         pattern, is_first = self.standoff.pattern, odd is self.standoff.sides[0]
         if pattern is Pattern.TOGETHER:
-            is_numbered = rest.call is not None and rest.call.seq_num is not None
-            yield from _holding({Clue.NONE_MISSING if is_numbered else Clue.ALL_WAIT: not odd.processes})
+            is_one_call = rest.call is not None and (rest.call.is_identified or self._is_at_the_start(rest.call))
+            yield from _holding({Clue.NONE_MISSING if is_one_call else Clue.ALL_WAIT: not odd.processes})
         elif pattern is Pattern.STAGGERED and _are_out_of_step(*self.standoff.sides):
             yield Seen(Clue.OUT_OF_STEP)
         elif pattern is Pattern.STAGGERED:
@@ -109,7 +125,12 @@ class LogClues:
 
     def _course(self, odd: Cohort, rest: Cohort) -> Iterator[Seen]:
         for cohort, clues in ((odd, _POSITIONS), (rest, _OTHERS_POSITIONS)):
-            if (course := self.output.course(cohort)) and course.position in clues:
+            course = self.output.course(cohort)
+            if (
+                course
+                and course.position in clues
+                and (clues[course.position] is not Clue.OTHERS_AT_END or _runs_ahead_of_a_step(rest))
+            ):
                 yield Seen(clues[course.position], course.line)
         for cohort, clue in ((odd, Clue.IN_LAST_STEPS), (rest, Clue.OTHERS_IN_LAST_STEPS)):
             if line := self.output.last_steps(cohort):
@@ -139,14 +160,41 @@ class LogClues:
             and self._precedes_the_wait(gather)
         ):
             yield Seen(Clue.SAVING, gather)
-        if theirs and theirs.activity == "evaluating" and not rest.is_at({Place.STEP, Place.SHARD}):
-            yield Seen(Clue.OTHERS_EVALUATING, theirs.event)
         if mine and theirs and mine.activity == theirs.activity:
             return  # it is not the odd one out
         if (words := mine or self._unowned_farewell) and words.activity in _WORDS:
             yield Seen(_WORDS[words.activity], words.event, words.speakers)
-        if mine and mine.activity in _AFTER_A_LOOP and mine.speakers and 0 not in odd.ranks and not theirs:
-            yield Seen(Clue.WENT_ON, mine.event, mine.speakers)
+
+    def _went_on(self, odd: Cohort, rest: Cohort) -> Iterator[Seen]:
+        """Rank 0 may do such things alone. Under NCCL the CPU goes on past a step that is stuck."""
+        if 0 in odd.ranks or odd.is_at(IN_A_STEP) or any(map(self.output.parting_words, rest.processes[:_SAMPLE])):
+            return
+        said = [words for process in odd.processes[:_SAMPLE] if (words := self.output.parting_words(process))]
+        # A reduction that it is known to make may be one that the others passed over, after saying the same.
+        may_be_alike = odd.is_at({Place.METRIC}) and not any(map(self.output.own_lines, rest.processes[:_SAMPLE]))
+        if said and said[0].activity in _AFTER_A_LOOP and not may_be_alike:
+            yield Seen(Clue.WENT_ON, said[0].event, [words.speakers[0] for words in said])
+
+    def _others_words(self, odd: Cohort, rest: Cohort) -> Iterator[Seen]:
+        for words in (self.output.last_words(rest), self.output.unowned_words):
+            if words and words.activity == "saving" and 0 not in odd.ranks and not rest.is_at({Place.STEP}):
+                yield Seen(Clue.OTHERS_SAVING, words.event)
+        if line := self.output.evaluation_under_way:
+            sides = ((odd, rest, Clue.TRAINS_AGAIN), (rest, odd, Clue.OTHERS_TRAIN_AGAIN))
+            yield from (Seen(clue, line) for one, other, clue in sides if _trains_against_a_metric(one, other))
+
+    def _evaluation(self, odd: Cohort, rest: Cohort) -> Iterator[Seen]:
+        if any(map(swallowed_a_timeout, rest.processes)) and not any(map(swallowed_a_timeout, odd.processes)):
+            yield from _holding({Clue.OTHERS_SWALLOWED_A_TIMEOUT: bool(odd.call)})
+        words = self.output.last_words(rest)
+        if words is None or words.activity != "evaluating":
+            return
+        if not rest.is_at({Place.STEP, Place.SHARD}):
+            yield Seen(Clue.OTHERS_EVALUATING, words.event)
+        elif self.attempt.uses_gloo:
+            yield Seen(Clue.EVALUATION_ABANDONED, words.event)
+        elif rest.call and is_gradient_sized(rest.call) and not self.output.evaluation_under_way:
+            yield Seen(Clue.OTHERS_STUCK_IN_LAST_STEP, words.event)
 
     def _precedes_the_wait(self, event: Event) -> bool:
         return not any(line.step and precedes(event, line) for line in self.attempt.progress)
@@ -173,6 +221,10 @@ class LogClues:
         spoke = (process for process in cohort.processes if process.caught or self.output.own_lines(process))
         return [words for process in [*spoke][:_SAMPLE] if (words := self.output.detour(process))]
 
+    @cached_property
+    def _nameless_sample(self) -> Event | None:
+        return next((process.sample for process in self.attempt.unnamed if process.sample and not process.waits), None)
+
     def _life(self, odd: Cohort, rest: Cohort) -> Iterator[Seen]:
         if odd.call or not odd.processes:
             return
@@ -182,8 +234,26 @@ class LogClues:
         elif first.sample:
             yield Seen(Clue.AT_WORK, first.sample)
             yield from (Seen(clue, first.sample) for phase, clue in _PHASES.items() if phase == _phase(first))
+        elif sample := self._nameless_sample:
+            yield Seen(Clue.AT_WORK, sample)
         elif first.alive and odd.is_at({Place.SILENT, Place.BUSY}):
             yield Seen(Clue.ALIVE, first.alive)
+
+
+def _runs_ahead_of_a_step(cohort: Cohort) -> bool:
+    """Under NCCL a rank fills its bar while the gradients of its last step are still stuck."""
+    return cohort.call is not None and cohort.call.seq_num is not None and cohort.is_at(IN_A_STEP)
+
+
+def _trains_against_a_metric(one: Cohort, other: Cohort) -> bool:
+    return one.is_at({Place.STEP}) and other.is_at({Place.METRIC, Place.BARRIER}) and Place.METRIC in other.places
+
+
+def _is_nearly_right(abort: Echo) -> bool:
+    """Different calls seldom have sizes so close, unless both are of scalars."""
+    return abort.received is not None and _SCALAR_BYTES < (abort.expected or 0) < abort.received < 1.5 * (
+        abort.expected or 0
+    )
 
 
 def _phase(process: Process) -> str | None:
@@ -194,13 +264,15 @@ def _holding(holds: dict[Clue, bool]) -> list[Seen]:
     return [Seen(clue) for clue, is_so in holds.items() if is_so]
 
 
-def _numbers(odd: Cohort, rest: Cohort) -> list[Seen]:
+def _who(odd: Cohort) -> list[Seen]:
+    is_main = odd.is_rank0 or (odd.is_named and 0 in odd.ranks and all(p.local_rank == 0 for p in odd.processes))
+    return _holding({Clue.RANK0: is_main, Clue.NOT_RANK0: odd.is_named and not is_main})
+
+
+def _sizes(odd: Cohort, rest: Cohort) -> list[Seen]:
     """Ranks that the logs do not show are no side, however many they are."""
     mine, theirs = _count(odd), _count(rest)
-    is_main = odd.is_rank0 or (odd.is_named and 0 in odd.ranks and all(p.local_rank == 0 for p in odd.processes))
     return _holding({
-        Clue.RANK0: is_main,
-        Clue.NOT_RANK0: odd.is_named and not is_main,
         Clue.FEW: 0 < len(odd) < theirs,
         Clue.MANY: mine > len(rest) > 0,
         Clue.VERY_MANY: mine >= 3 * max(1, len(rest)),
@@ -211,7 +283,13 @@ def _makers(odd: Cohort, rest: Cohort) -> list[Seen]:
     mine, theirs = (side.call.site.phases if side.call else frozenset() for side in (odd, rest))
     # A trainer saves when a rank's own metric or clock says so.
     is_routine = "trainers_own" in mine and not odd.is_at({Place.SAVE_CALL, Place.SAVE_BARRIER})
-    return _holding({Clue.TRAINERS_CALL: is_routine, Clue.OTHERS_IN_TRAINERS_CALL: "trainers_own" in theirs})
+    return _holding(
+        {
+            Clue.REPORTING: "reporting" in mine,
+            Clue.TRAINERS_CALL: is_routine,
+            Clue.OTHERS_IN_TRAINERS_CALL: "trainers_own" in theirs,
+        }
+    )
 
 
 def _count(cohort: Cohort) -> int:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
-from ...timeline import Attempt, Call, Group, Process
+from ...timeline import DEFAULT_GROUP, Attempt, Call, Group, Process
 from ...timeline.facts import (
     IN_A_STEP,
     Cohort,
@@ -13,6 +13,7 @@ from ...timeline.facts import (
     by_call,
     by_site,
     largest_cohort,
+    waiting_cohorts,
 )
 from . import testimony, waits
 from .testimony import Testimony
@@ -81,7 +82,7 @@ def find_standoff(attempt: Attempt) -> Standoff | None:
     if not waiters:
         return _testified(evidence, testimony.by_tally(attempt) or testimony.by_launches(attempt), [])
     links = waits.links_of(attempt)
-    return _by_numbers(evidence, links) or _by_sites(evidence) or _by_absence(evidence, links)
+    return _by_numbers(evidence, links) or _by_sites(evidence) or _by_groups(evidence) or _by_absence(evidence, links)
 
 
 def frozen(attempt: Attempt) -> Standoff:
@@ -140,6 +141,27 @@ def _by_sites(evidence: Completeness) -> Standoff | None:
     return Standoff(Pattern.APART, sides, evidence)
 
 
+def _by_groups(evidence: Completeness) -> Standoff | None:
+    """Two groups that each hold every rank, as ZeRO's copy of the default group does, and the ranks split over them."""
+    attempt = evidence.attempt
+    if evidence.missing or any(len(process.waits) > 1 or process.rank is None for process in evidence.waiters):
+        return None
+    sides = waiting_cohorts((each, each.wait, (each.wait.group, each.wait.seq_num)) for each in evidence.waiters)
+    calls = [side.call for side in sides if side.call and _needs_every_rank(attempt, side.call)]
+    is_split = len(sides) == len(calls) == 2 and calls[0].group != calls[1].group
+    return Standoff(Pattern.APART, sides, evidence) if is_split else None
+
+
+def _needs_every_rank(attempt: Attempt, call: Call) -> bool:
+    group = attempt.groups.get(call.group or "")
+    if call.is_point_to_point or (group and group.assumed and call.seq_num is None):
+        return False
+    beside_nccl = call.backend == "gloo" and any(each.wait.backend == "nccl" for each in _waiters(attempt))
+    return beside_nccl or (
+        group is not None and (group.name == DEFAULT_GROUP or group.least_size >= attempt.world_size)
+    )
+
+
 def _may_wait_for_a_third(sides: list[Cohort]) -> bool:
     """While all wait for someone else, a broadcast lets its root run on to the next call."""
     return all(side.is_at({*IN_A_STEP, Place.OTHER_CALL}) for side in sides)
@@ -155,18 +177,20 @@ def _by_absence(evidence: Completeness, links: list[Link]) -> Standoff:
     if evidence.knows_size and len(waiting) == attempt.world_size > 1:
         return Standoff(Pattern.TOGETHER, [waiting], evidence)
     nearest = _nearest(waiting, links)
-    absent = [_as_far_as_known(side, nearest) for side in absent_cohorts(evidence.missing)]
+    absent = [_as_far_as_known(side, nearest, evidence) for side in absent_cohorts(evidence.missing)]
     return Standoff(
         Pattern.ABSENT, [nearest, *(absent or [Cohort([], evidence.places_of_the_unlisted)])], evidence, links=links
     )
 
 
-def _as_far_as_known(absent: Cohort, waiting: Cohort) -> Cohort:
+def _as_far_as_known(absent: Cohort, waiting: Cohort, evidence: Completeness) -> Cohort:
     """Idle counters of another group say nothing of this one, and some members finish a broadcast without the rest."""
     assert waiting.call
     idle_elsewhere = absent.is_at({Place.BUSY}) and not any(process.sample for process in absent.processes)
     may_have_passed = absent.is_at({Place.SILENT}) and waiting.call.op in waits.ROOTED_OPS
     stands_out = len(waiting) > 1 and len(absent) == 1
+    if absent.is_at({Place.UNSEEN}) and stands_out and len(waiting) + 1 == evidence.attempt.world_size:
+        return Cohort(absent.processes, frozenset({Place.UNSEEN, Place.SILENT})) if evidence.knows_size else absent
     is_unknown = (idle_elsewhere and not stands_out) or (may_have_passed and len(absent) > 1)
     return Cohort.absent(absent.processes) if is_unknown else absent
 

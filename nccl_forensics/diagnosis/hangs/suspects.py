@@ -3,10 +3,12 @@
 from typing import NamedTuple
 
 from ...timeline import Process
-from ...timeline.facts import Cohort, Output, Place
+from ...timeline.facts import Cohort, Output, Place, swallowed_a_timeout
 from .standoff import Pattern, Standoff
 
 _MAX_SIDES = 4
+_UNSPOKEN = 1 / 8
+"""The weight that a side keeps when some of its ranks stand out by their own words."""
 
 
 class Suspect(NamedTuple):
@@ -20,7 +22,7 @@ class Suspect(NamedTuple):
 def suspects_in(standoff: Standoff, output: Output) -> list[Suspect]:
     first, *others = standoff.sides
     if standoff.pattern is Pattern.TOGETHER:
-        return [Suspect(Cohort([], first.places), first), *_detoured(first, output)]
+        return [Suspect(Cohort([], first.places), first), *_out_of_line(first, output)]
     if standoff.pattern in (Pattern.ABSENT, Pattern.FROZEN):
         absent = [each for side in others for each in _with_its_parts(side, standoff, output)]
         return [*absent, Suspect(first, others[0])]
@@ -29,13 +31,18 @@ def suspects_in(standoff: Standoff, output: Output) -> list[Suspect]:
     return [*(Suspect(other, first) for other in others[:_MAX_SIDES]), Suspect(first, others[0])]
 
 
-def _detoured(everyone: Cohort, output: Output) -> list[Suspect]:
-    """Without a SeqNum, ranks at one line may be steps apart."""
-    if everyone.call is None or everyone.call.seq_num is not None:
+def _out_of_line(everyone: Cohort, output: Output) -> list[Suspect]:
+    """Without a SeqNum, ranks at one line may be steps apart. Without a size, one SeqNum may be different calls."""
+    if everyone.call is None or everyone.call.is_identified:
         return []
-    odd = set(filter(output.detour, output.odd_ones_out(everyone.processes)))
+    odd = set(output.odd_ones_out(everyone.processes)) or _without_earlier_timeout(everyone)
     rest = [process for process in everyone.processes if process not in odd]
     return [Suspect(_waiting(sorted(odd, key=lambda each: each.rank or 0)), _waiting(rest))] if odd else []
+
+
+def _without_earlier_timeout(everyone: Cohort) -> set[Process]:
+    spared = {process for process in everyone.processes if not swallowed_a_timeout(process)}
+    return spared if len(spared) < len(everyone) else set()
 
 
 def _waiting(processes: list[Process]) -> Cohort:
@@ -46,7 +53,10 @@ def _with_its_parts(side: Cohort, standoff: Standoff, output: Output) -> list[Su
     """Rank 0 has work of its own, and the lines without a rank are probably its own."""
     if len(side) < 2 or standoff.testimony or side.is_at({Place.LEFT}):
         return [Suspect(side, standoff.sides[0])]
-    part = output.odd_ones_out(side.processes) or [process for process in side.processes[:1] if process.rank == 0]
-    # If only this part is at fault, the side's other ranks wait unheard, and so silence shows nothing.
-    cohorts = [side, Cohort.absent(part)] if part else [side]
-    return [Suspect(each, standoff.sides[0], 1 / len(cohorts)) for each in cohorts]
+    first = standoff.sides[0]
+    # If only a part is at fault, the side's other ranks wait unheard, and so silence shows nothing.
+    if part := output.odd_ones_out(side.processes):
+        return [Suspect(Cohort.absent(part), first, 1 - _UNSPOKEN), Suspect(side, first, _UNSPOKEN)]
+    if side.processes[0].rank == 0:
+        return [Suspect(side, first, 0.5), Suspect(Cohort.absent(side.processes[:1]), first, 0.5)]
+    return [Suspect(side, first)]

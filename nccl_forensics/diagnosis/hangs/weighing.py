@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
-from ...events import Stack
+from ...events import Event, Stack, precedes
 from ...timeline import Attempt, Process
 from ...timeline.facts import Cohort, Output, Place
 from ..findings import Action, Cause, Claim, Confidence, Finding, Outcome
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 MEDIUM, HIGH = 0.65, 0.9
 CULPRIT, SUSPECT = 0.8, 0.5
 ALTERNATIVE = 0.02
+_TYPICAL_LAST_WORDS = {Clue.SAVING, Clue.WENT_ON, Clue.EVALUATION_FAILED, Clue.STOPPED_EARLY}
 _STILL_AT_IT = {Clue.SAVING, Clue.EVALUATING, Clue.WORKING}
 
 
@@ -59,6 +60,11 @@ class Hang(Finding):
     def chain(self) -> list[Link]:
         """The waits that lead to the ranks at fault, nearest first."""
         return self.standoff.chain_to(self.culprits or self.suspects or self.odd.processes)
+
+    def follows_last_words(self, kill: Event | None) -> bool:
+        """A handler of the kill may print such words too."""
+        words = (seen.event for clue, seen in self.hypothesis.clues.items() if clue in _TYPICAL_LAST_WORDS)
+        return self.claim is not Claim.ALTERNATIVE and any(line and kill and precedes(line, kill) for line in words)
 
     @property
     def shows_a_caught_error(self) -> bool:
@@ -132,7 +138,7 @@ def _lead(hangs: list[Hang]) -> Hang:
 
 def _name_ranks(lead: Hang, share: float) -> None:
     odd = lead.odd
-    if lead.hypothesis.story is Story.SETUP and Clue.BEHIND not in lead.hypothesis.clues:
+    if lead.hypothesis.story is Story.SETUP and (Clue.BEHIND not in lead.hypothesis.clues or len(odd) > 1):
         return
     if share >= CULPRIT and odd.is_named:
         lead.ground = ground_for(lead.standoff, lead.hypothesis.suspect, _for_the_story(lead.hypothesis))
@@ -149,7 +155,8 @@ def _for_the_story(hypothesis: Hypothesis) -> dict[Clue, Seen]:
 def _stands_out(standoff: Standoff, odd: Cohort) -> bool:
     if standoff.pattern is Pattern.FROZEN:
         return odd.is_rank0
-    return not odd.is_at({Place.UNSEEN, Place.SOME_CALL}) or len(odd) <= max(1, len(standoff.waiters))
+    is_shown = standoff.testimony is not None or not odd.is_at({Place.UNSEEN, Place.SOME_CALL})
+    return is_shown or len(odd) <= max(1, len(standoff.waiters))
 
 
 def _conclude(lead: Hang) -> None:
@@ -164,11 +171,14 @@ def _confidence(lead: Hang) -> Confidence:
         return Confidence.LOW
     if lead.share < HIGH or lead.ground in (None, Ground.SILENCE, Ground.ELIMINATION):
         return Confidence.MEDIUM
-    return Confidence.HIGH
+    # An idle rank may as well be blocked behind a call that no counter shows.
+    is_only_idle = lead.hypothesis.story is Story.SLOW and Clue.AT_WORK not in lead.hypothesis.clues
+    return Confidence.MEDIUM if is_only_idle else Confidence.HIGH
 
 
 def _sees_one_side(lead: Hang) -> bool:
-    return lead.share < HIGH and any(side.is_at({Place.UNSEEN, Place.SOME_CALL}) for side in (lead.odd, lead.rest))
+    is_settled = lead.share >= HIGH and (lead.ground or lead.standoff.testimony)
+    return not is_settled and any(side.is_at({Place.UNSEEN, Place.SOME_CALL}) for side in (lead.odd, lead.rest))
 
 
 def _action(lead: Hang) -> Action:

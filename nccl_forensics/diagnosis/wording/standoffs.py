@@ -74,7 +74,8 @@ def _apart(standoff: Standoff, call: Call) -> str:
     *few, most = [_is_in(side) for side in standoff.sides[:_SIDES_TOLD] if side.call][::-1]
     if not few:
         return f"{most}{place(call)}{at_number(call)}, and some peer is in a call that the log does not show"
-    return f"{at_number(call)} {', '.join(few)} while {most}".lstrip()
+    numbers = {(side.call.group, side.call.seq_num) for side in standoff.sides if side.call}
+    return f"{at_number(call) if len(numbers) == 1 else ''} {', '.join(few)} while {most}".lstrip()
 
 
 def _staggered(standoff: Standoff, call: Call) -> str:
@@ -114,7 +115,11 @@ def _absence(standoff: Standoff, absent: Cohort) -> str:
         return "the log does not show what the other ranks did"
     if any(process.waits for process in absent.processes):
         return f"{who(absent.processes)} came too late"
-    return f"{who(absent.processes)} {verb(absent.processes, *_ABSENCES[next(iter(absent.places))])}"
+    return f"{who(absent.processes)} {verb(absent.processes, *_ABSENCES[_least_sure(absent)])}"
+
+
+def _least_sure(absent: Cohort) -> Place:
+    return next(each for each in reversed(_ABSENCES) if each in absent.places)
 
 
 def cite_sides(standoff: Standoff) -> list[Evidence]:

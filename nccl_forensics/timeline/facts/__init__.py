@@ -7,11 +7,11 @@ from .cohorts import Cohort, Completeness, absent_cohorts, largest_cohort, waiti
 from .course import Course, Position
 from .matching import Fork, Likeness, by_call, by_site, fork, likeness
 from .output import Output, Words
-from .places import AFTER_THE_LOOP, IN_A_STEP, Place, is_gradient_sized, ran_ahead
+from .places import AFTER_THE_LOOP, IN_A_STEP, Place, is_gradient_sized, ran_ahead, swallowed_a_timeout
 from .quiet import Quiet, quiet_before
 
 __all__ = [
     "AFTER_THE_LOOP", "IN_A_STEP", "Cohort", "Completeness", "Course", "Fork", "Likeness", "Output", "Place",
     "Position", "Quiet", "Words", "absent_cohorts", "by_call", "by_site", "fork", "is_gradient_sized",
-    "largest_cohort", "likeness", "quiet_before", "ran_ahead", "waiting_cohorts",
+    "largest_cohort", "likeness", "quiet_before", "ran_ahead", "swallowed_a_timeout", "waiting_cohorts",
 ]  # fmt: skip

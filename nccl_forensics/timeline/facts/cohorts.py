@@ -133,9 +133,16 @@ class Completeness:
 
     @cached_property
     def places_of_the_unlisted(self) -> frozenset[Place]:
-        """Of ranks that no line shows. If torchrun had nobody to stop, those on its node had ended."""
+        """Of ranks that no line shows. If a launcher had nobody to stop, those on its node had ended."""
+        launchers = {exit.launcher for exit in self.attempt.exits}
+        if self.attempt.terminated or not ("spawn" in launchers or self._only_waiters_failed):
+            return frozenset({Place.UNSEEN})
+        if self.lost_a_local_peer:
+            return frozenset({Place.LEFT})
+        return frozenset({Place.UNSEEN} if "spawn" in launchers else {Place.LEFT, Place.UNSEEN})
+
+    @property
+    def _only_waiters_failed(self) -> bool:
         listed = {exit.rank for exit in self.attempt.exits if exit.launcher == "summary"}
         has_first_line = any(exit.launcher == "torchrun" for exit in self.attempt.exits)
-        if self.attempt.terminated or not has_first_line or listed != {each.rank for each in self.waiters}:
-            return frozenset({Place.UNSEEN})
-        return frozenset({Place.LEFT} if self.lost_a_local_peer else {Place.LEFT, Place.UNSEEN})
+        return has_first_line and listed == {each.rank for each in self.waiters}

@@ -38,7 +38,14 @@ def last_steps(lines: list[Progress]) -> Progress | None:
     if line is None or not line.total or not line.step or line.activity not in (None, "evaluating"):
         return None
     left = line.total - line.step
-    return line if 0 < left <= max(_LAST_STEPS, _LAST_SHARE * line.total) and left < line.step else None
+    return line if 0 < left <= max(_LAST_STEPS, _LAST_SHARE * line.total) and left <= line.total / 6 else None
+
+
+def open_inner_bar(lines: list[Progress]) -> Progress | None:
+    """A bar without a name that opened under that of training, and never filled. Trainers draw evaluation's so."""
+    steps = [line for line in lines[-6:] if is_training_step(line)]
+    is_inner = bool(steps) and steps[-1] is lines[-1] and _outer_loop(steps) is not steps[-1]
+    return steps[-1] if is_inner and steps[-1].step != steps[-1].total else None
 
 
 def is_training_step(line: Progress) -> bool:

@@ -8,12 +8,14 @@ from ...events import Activity, Event, Progress, Stack, precedes
 from ..model import Attempt, Process
 from ..sites import site_of
 from .cohorts import Cohort
-from .course import Course, course_of, is_training_step, last_steps
+from .course import Course, Position, course_of, is_training_step, last_steps, open_inner_bar
 
 _ONE_NODE = 8
 _SAMPLE = 16
 """A cohort's ranks are alike, so a few of them tell as much as all."""
 _STEPS_SURVIVED = 3
+_RECENT_LINES = 12
+_AT_ONCE_S = 5
 _DETOURS: tuple[Activity, ...] = ("evaluation_failed", "skipped", "stopped_early", "caught")
 _ANY_RANKS: tuple[Activity, ...] = (*_DETOURS, "finished", "exiting", "done")
 """Programs print these wherever they happen. Most other lines are the main process's."""
@@ -79,8 +81,24 @@ class Output:
         """Those whose last words or detour the others do not share, if they are no more than the others."""
         heard = [process for process in processes if process.caught or self.own_lines(process)]
         detoured = list(filter(self.detour, heard))
-        spoke = [process for process in heard if _last_words(self.own_lines(process))]
+        spoke = [process for process in heard if self.parting_words(process)]
         return next((each for each in (detoured, spoke) if 0 < 2 * len(each) <= len(processes)), [])
+
+    def parting_words(self, process: Process) -> Words | None:
+        """Its own last words, or its summary of an epoch."""
+        lines = self.own_lines(process)
+        if words := _last_words(lines):
+            return words._replace(speakers=[process])
+        course = course_of(lines)
+        is_summary = course is not None and course.position is Position.END and course.line.step is None
+        return Words("done", course.line, [process]) if course and is_summary else None
+
+    @cached_property
+    def evaluation_under_way(self) -> Progress | None:
+        """The job's last line, if it is from the midst of an evaluation."""
+        lines = self._attempt.progress
+        line = open_inner_bar(lines) or next((each for each in lines[-1:] if each.activity == "evaluating"), None)
+        return line if line and 1 < (line.step or 0) < (line.total or 0) else None
 
     @cached_property
     def course_of_the_job(self) -> Course | None:
@@ -89,6 +107,8 @@ class Output:
     def last_words(self, cohort: Cohort) -> Words | None:
         """What it last said, unless it then took another step."""
         lines = self._lines(cohort)
+        if bar := open_inner_bar(lines):
+            return Words("evaluating", bar, [])
         if (words := _last_words(lines)) is None:
             return None
         speakers = [p for p in cohort.processes[:_SAMPLE] if words.event in self.own_lines(p)[-3:]]
@@ -103,7 +123,16 @@ class Output:
 
     def detour(self, process: Process) -> Words | None:
         """Its own word, or its own traceback, that shows that it left the common path."""
-        return self._detour(process.caught, self.own_lines(process), [process])
+        words = self._detour(process.caught, self.own_lines(process), [process])
+        return None if words and self._reports_a_timeout(words) else words
+
+    def _reports_a_timeout(self, words: Words) -> bool:
+        """The handler that logged one rank's error logs the others' timeouts too, one timeout later."""
+        clock = words.event.origin.clock
+        if words.activity != "evaluation_failed" or clock is None or not self._attempt.uses_gloo:
+            return False
+        failures = (line for line in self._attempt.progress[-_RECENT_LINES:] if line.activity == words.activity)
+        return any(clock - (line.origin.clock or clock) > _AT_ONCE_S for line in failures)
 
     @cached_property
     def unowned_detour(self) -> Words | None:
@@ -111,14 +140,14 @@ class Output:
         return self._detour(caught, self.unowned, [])
 
     def _detour(self, caught: list[Stack], lines: list[Progress], speakers: list[Process]) -> Words | None:
-        for stack in caught[-1:]:
+        for stack in [each for each in caught if each.frames][-1:]:
             if (activity := _activity_of(stack)) and not self._went_on(stack, self._attempt.progress):
                 return Words(activity, stack, speakers)
         line = next((line for line in reversed(lines) if line.activity in _DETOURS), None)
         # A rank that skips one backward pass pairs with the others' next, and the job hangs where the loop ends.
         if line is None or (line.activity != "skipped" and self._went_on(line, lines)):
             return None
-        if line.activity == "stopped_early" and _began_other_work(line, lines):
+        if _is_harmless(line, lines):
             return None
         return Words(line.activity or "skipped", line, speakers)
 
@@ -165,9 +194,13 @@ def _activity_of(stack: Stack) -> Activity | None:
     return "caught" if site.user_frames and not phases & {"saving", "teardown", "starting"} else None
 
 
-def _began_other_work(line: Progress, lines: list[Progress]) -> bool:
-    """Then the others stopped with it, for on its own it would have met them in a collective or left."""
-    return any(each.activity in ("preparing", "working") and precedes(line, each) for each in lines[-8:])
+def _is_harmless(line: Progress, lines: list[Progress]) -> bool:
+    if line.activity == "caught":  # the job has trained on after the like of it
+        first = next(each for each in lines if each.activity == "caught")
+        return any(is_training_step(each) and precedes(first, each) and precedes(each, line) for each in lines)
+    # A rank that stops alone meets the others in a collective, or leaves. It does not begin other work.
+    later = (each.activity for each in lines[-8:] if precedes(line, each))
+    return line.activity == "stopped_early" and any(activity in ("preparing", "working") for activity in later)
 
 
 def _last_words(lines: list[Progress]) -> Words | None:

@@ -83,6 +83,12 @@ def ran_ahead(process: Process, call: Call) -> int:
     return (counters.enqueued or 0) - call.seq_num if counters and call.seq_num is not None else 0
 
 
+def swallowed_a_timeout(process: Process) -> bool:
+    """Its call failed on a connection that it had closed itself. Only a backward pass has several calls in flight."""
+    closed_it = any(echo.earlier for echo in process.echoes)
+    return closed_it and bool(process.waits) and "backward" not in process.wait.site.phases
+
+
 def is_gradient_sized(call: Call) -> bool:
     """The autograd thread has no Python frames, so a gradient bucket comes without a call site."""
     return call.op == "ALLREDUCE" and not call.frames and (call.numel or 0) >= _GRADIENT_ELEMENTS
