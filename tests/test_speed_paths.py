@@ -2,19 +2,23 @@
 
 import io
 import json
+import os
 import pickle
 import pickletools
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import nccl_forensics
+from nccl_forensics.events import Frame
 from nccl_forensics.parsing import literals, scanner
 from nccl_forensics.parsing.dumps import read_dump, read_pickled_dump
 from nccl_forensics.parsing.pickles import Pickle
 from nccl_forensics.parsing.scanner import Scanner
 from nccl_forensics.reading import Source, read_blocks
-from tests.lines import init, timeouts, traceback
+from tests.lines import init, timeout, timeouts, traceback
 from tests.simulator import Spec, simulate
 
 
@@ -107,3 +111,28 @@ def test_the_last_megabyte_is_parsed_when_the_budget_is_spent(monkeypatch):
 def test_syslogs_line_ends_are_undone_in_a_long_log():
     log = ("ordinary output\n" * 9000 + traceback(1, "KeyError: 3", (5, "train"))).replace("\n", "#015\n")
     assert nccl_forensics.analyze_text(log).verdict.summary == "Rank 1 raised KeyError: 3."
+
+
+def cpp_stack(address, inside=""):
+    frames = (f"frame #{n}: <unknown function> + 0x9c ({address + n:#x} in /lib/libc10.so)" for n in range(3))
+    return "Exception raised from checkTimeout (most recent call first):\n" + f"{inside}\n".join(frames) + "\n\n"
+
+
+def test_lines_keep_their_numbers_after_cpp_stacks_that_were_passed_over():
+    log = "".join(timeout(rank).splitlines(keepends=True)[0] + cpp_stack(0x7F00A0 + 16 * rank) for rank in range(4))
+    assert list(nccl_forensics.analyze_text(log).events.line) == [1, 7, 13, 19]
+
+
+def test_a_message_glued_to_a_known_cpp_stack_is_read():
+    glued = timeout(3).splitlines()[0]
+    log = "".join(timeout(rank) + cpp_stack(0x7F00A0, glued * (rank == 2)) for rank in range(3))
+    assert nccl_forensics.analyze_text(log).to_dict()["waiting_rank_ranges"] == [[0, 3]]
+
+
+def test_shared_frames_from_another_process_hash_as_a_tuple_does_here():
+    program = (
+        "import pickle, sys; from nccl_forensics.events import Frame, SharedFrames;"
+        "pickle.dump(SharedFrames([Frame('train.py', 5, 'main')]), sys.stdout.buffer)"
+    )
+    sent = subprocess.check_output([sys.executable, "-c", program], env=os.environ | {"PYTHONHASHSEED": "random"})
+    assert pickle.loads(sent) in {(Frame("train.py", 5, "main"),)}

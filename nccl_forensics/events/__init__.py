@@ -24,6 +24,7 @@ from .kinds import (
     OutOfStep,
     Piece,
     Progress,
+    SharedFrames,
     Stack,
     Stopped,
     StuckWork,
@@ -33,9 +34,8 @@ from .origin import NOBODY, STREAM, Origin, Speaker, from_clock, to_clock
 from .selecting import EventList, precedes
 
 __all__ = [
-    "NOBODY", "STREAM", "Absentees", "Activity",
-    "Communicator", "Desync", "Dump", "DumpSignal", "DumpedGroup", "Echo", "Entry",
-    "Event", "EventList", "Exit", "Fault", "Fingerprint", "Frame", "Identity", "Issued", "Kill", "Launches", "NcclCall",
-    "Notice", "Origin", "OutOfStep", "Piece", "Progress", "Speaker", "Stack", "Stopped", "StuckWork", "WorkStatus",
-    "from_clock", "precedes", "to_clock",
+    "NOBODY", "STREAM", "Absentees", "Activity", "Communicator", "Desync", "Dump", "DumpSignal", "DumpedGroup", "Echo",
+    "Entry", "Event", "EventList", "Exit", "Fault", "Fingerprint", "Frame", "Identity", "Issued", "Kill", "Launches",
+    "NcclCall", "Notice", "Origin", "OutOfStep", "Piece", "Progress", "SharedFrames", "Speaker", "Stack", "Stopped",
+    "StuckWork", "WorkStatus", "from_clock", "precedes", "to_clock",
 ]  # fmt: skip

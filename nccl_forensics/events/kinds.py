@@ -1,5 +1,6 @@
 """The events. A grammar terminal fills the field of the same name, and its annotation gives the type."""
 
+from collections.abc import Iterable
 from typing import ClassVar, Literal, NamedTuple
 
 from msgspec import Struct
@@ -12,6 +13,19 @@ class Frame(NamedTuple):
     line: int
     function: str
     source: str = ""
+
+
+class SharedFrames(tuple[Frame, ...]):
+    """A stack that thousands of ranks share. It is a key at every turn, and a plain tuple is hashed anew each time."""
+
+    def __init__(self, frames: Iterable[Frame] = ()) -> None:
+        self._hash = tuple.__hash__(self)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __reduce__(self) -> tuple[type["SharedFrames"], tuple[tuple[Frame, ...]]]:
+        return SharedFrames, (tuple(self),)  # another process hashes strings otherwise
 
 
 class Event(Struct, frozen=True, gc=False):

@@ -6,7 +6,22 @@ import re
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ..events import NOBODY, Desync, Echo, Event, Exit, Fault, Frame, Launches, Origin, Piece, Speaker, Stack, StuckWork
+from ..events import (
+    NOBODY,
+    Desync,
+    Echo,
+    Event,
+    Exit,
+    Fault,
+    Frame,
+    Launches,
+    Origin,
+    Piece,
+    SharedFrames,
+    Speaker,
+    Stack,
+    StuckWork,
+)
 from .budget import Budget
 from .lines import Record
 from .openings import broke_off
@@ -22,7 +37,8 @@ _QUOTE_GAP = 8
 """A launcher's quote is over once this many lines have passed with no part of a traceback."""
 _CONTINUATION_LINES = 4
 _ENDS_A_TIMEOUT = re.compile(r"timing out|to complete")
-_HAVE_SEQUELS = {Echo, Exit, Launches, StuckWork}
+_HAVE_SEQUELS = {Exit, Launches, StuckWork}
+_ERRORS_OF_SEVERAL_LINES = {"nccl_error", "gloo_error"}
 _UNDERLINE = re.compile(rb"[\^~ ]*")
 
 
@@ -51,8 +67,8 @@ class _Open(Struct):
 
 
 @functools.lru_cache(4096)
-def _shared(frames: tuple[Frame, ...]) -> tuple[Frame, ...]:
-    return frames
+def _shared(frames: tuple[Frame, ...]) -> SharedFrames:
+    return SharedFrames(frames)
 
 
 class Assembler:
@@ -88,7 +104,7 @@ class Assembler:
             if event.speaker.rank is None and event.speaker.pid is None and not _is_unread(event):
                 event = self._attribute(event, number)
             out.append(event)
-            if type(event) in _HAVE_SEQUELS:
+            if type(event) in _HAVE_SEQUELS or (type(event) is Echo and event.kind in _ERRORS_OF_SEVERAL_LINES):
                 self._expect_sequel(event, number)
         if out and type(last := out[-1]) is Stack and last.origin.line == number and broke_off(last):
             out.append(Echo(last.origin, last.speaker, "unread"))
@@ -128,16 +144,14 @@ class Assembler:
 
     def _expect_sequel(self, event: Event, number: int) -> None:
         """The next lines may belong to this one."""
-        if type(event) is Echo:
-            if event.kind in ("nccl_error", "gloo_error"):
-                self._begun = event
-                self._continued = event if event.kind == "nccl_error" else self._continued
-        elif type(event) is StuckWork:
-            self._continued = self._begun = event
+        if type(event) is Echo and event.kind == "gloo_error":
+            self._begun = event
         elif type(event) is Launches:
             self._cohort = event if event.comm_rank is None else None
         elif type(event) is Exit:
             self._expect_quote(event, number)
+        else:
+            self._continued = self._begun = event
 
     def _watch_quote(self, number: int) -> None:
         if not self._open.keys().isdisjoint(self._heir):

@@ -1,6 +1,6 @@
 """Bounding Lark's work on one file."""
 
-from collections import Counter
+from collections import defaultdict
 
 
 class Budget:
@@ -15,7 +15,7 @@ class Budget:
         self.refused = 0
         self.account: object = None
         """Who pays for the next parse."""
-        self._spent: Counter[object] = Counter()
+        self._spent: dict[object, int] = defaultdict(int)
 
     @property
     def is_spent(self) -> bool:

@@ -190,16 +190,17 @@ def builder(rule: str, terminals: tuple[str, ...]) -> Builder:
         for position, field in enumerate(declared)
         if field.name in names
     ]
-
-    @functools.lru_cache(256)  # ranks that fail together print the same numbers
-    def fields(values: tuple[bytes, ...]) -> tuple[Any, ...]:
-        converted = defaults.copy()
-        for position, index, convert in fills:
-            converted[position] = convert(values[index])
-        return tuple(converted)
+    latest: tuple[tuple[bytes, ...] | None, list[Any]] = None, []
 
     def build(origin: Origin, speaker: Speaker, values: tuple[bytes, ...]) -> Event:
-        return event(origin, speaker, *fields(values))
+        nonlocal latest
+        known, converted = latest
+        if values != known:  # ranks that fail together print the same numbers
+            converted = defaults.copy()
+            for position, index, convert in fills:
+                converted[position] = convert(values[index])
+            latest = values, converted
+        return event(origin, speaker, *converted)
 
     def build_dated(origin: Origin, speaker: Speaker, values: tuple[bytes, ...]) -> Event:
         clock = read_clock("iso_time", values[terminals.index("when")])

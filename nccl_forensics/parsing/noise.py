@@ -1,7 +1,6 @@
 """Blanking a traceback that a handler logs again and again, as a loader does for each unreadable file."""
 
 import re
-from collections import Counter
 
 from .tracebacks import HEADER
 
@@ -15,13 +14,13 @@ class RepeatedTracebacks:
     def __init__(self) -> None:
         self.count = 0
         """How many were blanked."""
-        self._seen: Counter[object] = Counter()
+        self._seen: dict[object, int] = {}
         self._blanks: dict[re.Pattern[bytes], bytes] = {}
 
     def note(self, key: object, data: bytes, start: int, end: int) -> None:
         """data[start:end] is a header and its frames. `key` is the same for a stream's equal tracebacks."""
-        self._seen[key] += 1
-        if self._seen[key] % _REPEATS or len(self._blanks) == _MAX_PATTERNS:
+        seen = self._seen[key] = self._seen.get(key, 0) + 1
+        if seen % _REPEATS or len(self._blanks) == _MAX_PATTERNS:
             return
         prefix, _, frames = data[start:end].partition(HEADER)
         name = data[end : end + len(prefix) + _LONGEST_NAME].partition(b"\n")[0].removeprefix(prefix).partition(b":")[0]

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import re
-from collections import Counter, deque
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from typing import Any, get_args
 
@@ -40,14 +40,14 @@ class LookBack:
     def __init__(self, file: str) -> None:
         self._file = file
         self._pieces: deque[tuple[bytes | memoryview, int, bool]] = deque(maxlen=LOOK_BACK_LINES)
-        self._lines_read: Counter[object] = Counter()
+        self._lines_read: dict[object, int] = defaultdict(int)
         self._budget = Budget()
         self.has_text = False
         self.code: list[tuple[int, str]] = []
         """The numbered lines of each stretch that seems to hold pasted Python, prose and all."""
 
-    def keep(self, block: Block, start: int, end: int, next_index: int) -> None:
-        """Hold the end of block.data[start:end]. The line after it has `next_index`."""
+    def keep(self, block: Block, start: int, end: int, next_index: int) -> bool:
+        """Hold the end of block.data[start:end], if it is worth reading. The line after it has `next_index`."""
         data = block.data
         if end - start > _LOOK_BACK_BYTES:
             self._pieces.clear()
@@ -56,12 +56,13 @@ class LookBack:
         if data.startswith(_CPP_STACK, start) and (last_frame := data.rfind(b"frame #", start, end)) >= 0:
             start = data.find(b"\n", last_frame, end) + 1 or end
         if _NOTHING_TO_READ.fullmatch(data, start, end):
-            return
+            return False
         end -= data.endswith(b"\n", start, end)
         # The oldest piece is not copied, because the next block's will probably replace it unread.
         text = memoryview(data)[start:end] if not self._pieces else data[start:end]
         self._pieces.append((text, block.first_line + next_index - 1, False))
         self.has_text = True
+        return True
 
     def keep_bar(self, text: bytes, number: int) -> None:
         """Hold a progress bar that a record was glued to."""

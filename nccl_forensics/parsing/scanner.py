@@ -1,11 +1,13 @@
 """Walking the blocks of one file: anchors to lines, and everything else to the assembler or the look-back."""
 
+import io
 import itertools
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 
 from ..events import NOBODY, Event, Exit, Kill, Notice, Piece
 from ..reading import Block, count_newlines
+from . import cpp_stacks
 from .assembler import Assembler
 from .budget import Budget
 from .dense import DenseCalls
@@ -70,16 +72,21 @@ class Scanner:
         data, size, first_line = block.data, len(block.data), block.first_line
         assembler, recall = self._assembler, self._reader.recall
         view, next_anchor = memoryview(data), messages().literals.first_end
+        stream = io.BytesIO(data)  # twice as fast as `find` and a slice
+        seek, readline = stream.seek, stream.readline
         end = index = anchor_end = 0
         while end < size:
-            start, end = end, data.find(b"\n", end) + 1 or size
-            line = data[start:end].rstrip(b"\r\n")
-            number = first_line + index
+            seek(start := end)
+            line = readline()
+            end += len(line)
+            line, number = line.rstrip(b"\r\n"), first_line + index
             # Messages come in runs, so anchors are sought only once a line has a shape that is not known.
             records = recall(line, number)
             if records is None:
-                if anchor_end <= start:
-                    anchor_end = start + (next_anchor(view[start:]) or size + 1)
+                if not assembler.is_open and (stack := cpp_stacks.recall(line, data, start)):
+                    end, index = start + len(stack[0]), index + stack[1]
+                    continue
+                anchor_end = anchor_end if anchor_end > start else start + (next_anchor(view[start:]) or size + 1)
                 if anchor_end > end:
                     end = size if anchor_end > size else data.rfind(b"\n", start, anchor_end) + 1
                     index = self._pass_over(block, start, end, index)
@@ -137,9 +144,10 @@ class Scanner:
             start = stop
         if start < end:
             counted = block.newlines if end == len(data) else None
-            index = index + count_newlines(data[start:end]) if counted is None else counted
-            index += data[end - 1] != _NEWLINE
-            self.look_back.keep(block, start, end, index)
+            lines = count_newlines(data[start:end]) if counted is None else counted - index
+            index += lines + (data[end - 1] != _NEWLINE)
+            if not self.look_back.keep(block, start, end, index):
+                cpp_stacks.remember(data, start, end, lines)
         return index
 
     def _unrecognised(self, line: bytes, number: int, block: Block, start: int, end: int, next_index: int) -> None:

@@ -4,7 +4,7 @@ import functools
 import re
 from typing import NamedTuple
 
-from ..events import Frame, Piece
+from ..events import Frame, Piece, SharedFrames
 from .budget import Budget
 from .lines import LineReader
 
@@ -56,4 +56,4 @@ def _parse_body(body: bytes) -> Body:
         elif wants_source:
             frames[-1] = frames[-1]._replace(source=line.strip()[:200].decode(errors="replace"))
             wants_source = False
-    return Body([b"", *(line + b"\n" for line in lines)], tuple(frames))
+    return Body([b"", *(line + b"\n" for line in lines)], SharedFrames(frames))
