@@ -138,6 +138,25 @@ def test_output_to_a_file_among_the_logs_twice(command, folder):
     assert reports[0].startswith("Rank 2")
 
 
+@pytest.mark.parametrize("name", ["job.log.1", "copy of job.log", "train.py", "../linked.log"])
+def test_output_overwrites_no_rotated_copied_or_skipped_file(name, command, folder):
+    newer = lines.timeouts([0, 1])
+    logs = folder({"job.log": newer, "job.log.1": lines.steps(3), "copy of job.log": newer, "train.py": "main()"})
+    os.link(logs / "job.log", logs / "../linked.log")
+    before = (logs / name).read_bytes()
+    status, _, errors = command("analyze", logs, "--output", logs / name)
+    assert (status, (logs / name).read_bytes()) == (2, before)
+    assert "one of the logs" in errors
+
+
+def test_an_earlier_report_named_like_a_rotated_file_is_no_part_of_the_log(command, folder):
+    logs = folder({"job.log": lines.timeouts([0, 1]) + lines.timeout(2, numel=1)})
+    expected = command("analyze", logs)[1]
+    for _ in range(2):
+        assert command("analyze", logs, "--output", logs / "job.log.1") == (0, "", "")
+        assert (logs / "job.log.1").read_text().split() == expected.split()
+
+
 def test_events_gives_every_event_in_both_formats(command, folder):
     logs = folder({"job.log": lines.coll(0, 2) * 500 + lines.timeout(1)})
     rows = list(csv.DictReader(io.StringIO(command("events", logs)[1])))

@@ -1,20 +1,20 @@
 """The `analyze` command."""
 
 import enum
-import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from ..diagnosis import Diagnosis
 from ..pipeline import diagnose_inputs
-from ..reading import Input, InputError
+from ..reading import Input, InputError, Skipped
 from ..reports import as_json, markdown, terminal
 from ..timeline import Layout
 from ..workers import Workers
 from . import console
 
 NOTHING_RECOGNISED = 3
+_LARGEST_REPORT = 2**24
 
 
 class ReportFormat(str, enum.Enum):
@@ -39,7 +39,7 @@ def report(
     layout, workers = Layout(world_size, ranks_per_node), Workers(jobs, dask)
     inputs, skipped = console.gather_inputs(paths, read_twice=format is ReportFormat.html)
     if output:
-        inputs = _without_output(inputs, output, paths)
+        inputs, skipped = _without_output(inputs, skipped, output, paths)
     with console.reading_bar(inputs) as advance:
         diagnosis = diagnose_inputs(inputs, skipped, layout, attempt, workers, lambda item: advance(item.size), source)
     if output:
@@ -54,18 +54,41 @@ def report(
     return 0 if diagnosis.recognised else NOTHING_RECOGNISED
 
 
-def _without_output(inputs: list[Input], output: Path, paths: list[str]) -> list[Input]:
-    """An earlier report in the log folder is no evidence, and a log must never be overwritten."""
+def _without_output(
+    inputs: list[Input], skipped: list[Skipped], output: Path, paths: list[str]
+) -> tuple[list[Input], list[Skipped]]:
+    """An earlier report in the log folder is no evidence, and nothing else there must ever be overwritten."""
     if not output.parent.is_dir():
         raise InputError(f"{output.parent}: no such folder for --output")
-    target = os.path.realpath(output)
-    others = [item for item in inputs if os.path.realpath(item.name) != target]
-    if len(others) < len(inputs):
-        content = output.read_bytes() if output.stat().st_size < 2**24 else b"a large log"
-        earlier_report = not content or b"nccl-forensics explain" in content or b'"schema_version"' in content[:40]
-        if not earlier_report or target in map(os.path.realpath, paths):
-            raise InputError(f"{output} is one of the logs; choose another name for --output")
-    return others
+    if not output.is_file():
+        return inputs, skipped
+    names = [*(part.name for item in inputs for part in _parts(item)), *(each.file for each in skipped)]
+    targets = {name for name in names if _is_same_file(name, output)}
+    if not targets.isdisjoint(paths) or (targets and not _is_a_report(output)):
+        raise InputError(f"{output} is one of the logs; choose another name for --output")
+    others: list[Input] = []
+    for item in inputs:
+        parts = [part for part in _parts(item) if part.name not in targets]
+        others += [item] if len(parts) > len(item.older) else parts
+    return others, [each for each in skipped if each.file not in targets]
+
+
+def _parts(item: Input) -> list[Input]:
+    return [*item.older, item._replace(older=())]
+
+
+def _is_same_file(name: str, output: Path) -> bool:
+    try:
+        return output.samefile(name)
+    except (OSError, ValueError):  # a URL, or standard input
+        return False
+
+
+def _is_a_report(file: Path) -> bool:
+    if file.stat().st_size > _LARGEST_REPORT:
+        return False
+    content = file.read_bytes()
+    return not content or b"nccl-forensics explain" in content or b'"schema_version"' in content[:40]
 
 
 def _render(diagnosis: Diagnosis, format: ReportFormat, inputs: list[Input]) -> str:
