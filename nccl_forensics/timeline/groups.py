@@ -1,5 +1,6 @@
 """The groups that ranks wait in."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 from .folding import Folder
@@ -40,7 +41,10 @@ class _Names:
         self.printed = {call.group for call in calls} - {None, UNKNOWN_GROUP}
         self._has_subgroups = folder.has_subgroups
         self._shared_ids = _shared_ids(folder)
-        self._by_call = {(call.seq_num, call.op): call.group for call in calls if call.group in self.printed}
+        self._by_number: dict[int | None, set[str | None]] = defaultdict(set)
+        for call in calls:
+            if call.group in self.printed and call.seq_num is not None:
+                self._by_number[call.seq_num].add(call.group)
 
     def settle(self, process: Process, wait: Call) -> str | None:
         if wait.group == UNKNOWN_GROUP:
@@ -52,9 +56,10 @@ class _Names:
         return wait.group
 
     def _guess(self, wait: Call) -> str | None:
-        if self._has_subgroups or len(self.printed) > 1:
+        if self._has_subgroups:
             return None
-        return DEFAULT_GROUP if self.printed <= {DEFAULT_GROUP} else self._by_call.get((wait.seq_num, wait.op))
+        fitting = {DEFAULT_GROUP} if self.printed <= {DEFAULT_GROUP} else self._by_number.get(wait.seq_num, set())
+        return next(iter(fitting)) if len(fitting) == 1 else None
 
 
 def _shared_ids(folder: Folder) -> set[str]:

@@ -127,7 +127,8 @@ def _all_phases(frames: tuple[Frame, ...], user_frames: tuple[Frame, ...]) -> fr
             phases.add("backward")
     if user_frames and _names_held_out_data(user_frames[-1].source):
         phases.add("held_out_data")
-    if _is_without_gradients(frames):
+    validates_in_training = "training" in phases and any(frame.function == "validate" for frame in frames)
+    if validates_in_training or _is_without_gradients(frames):
         phases.add("evaluation")
     return frozenset(phases | _in_a_trainer(frames))
 

@@ -10,6 +10,7 @@ from .endings import Ending, How
 _STEP_SECONDS = 60
 """A wait that began no longer than this before a signal may be part of a healthy step."""
 _ONE_NODE = 8
+_TELLING = 0.9
 _CLAIMS = {How.KILLED_TOO_LATE: Claim.ALTERNATIVE, How.KILLED_WITH_LAGGARD: Claim.HINT}
 
 
@@ -102,6 +103,8 @@ def _was_stalled(hang: Hang | None, kill: Event) -> bool:
         return False
     if hang.standoff.pattern is Pattern.APART and _cannot_pair(hang):
         return True
+    if getattr(kill, "exception", None) == "KeyboardInterrupt" and hang.share > _TELLING and hang.odd.call:
+        return True  # people interrupt a job that hangs, and a job that is well is seldom at so telling a place
     waits = [process.wait for process in hang.standoff.waiters if process.waits]
     # Nobody takes stack dumps of a job that seems well.
     if not waits or any(process.sample and not process.sample.exception for process in hang.odd.processes):

@@ -26,6 +26,7 @@ class Clue(Enum):
     ONE_DIMENSION = "the tensors' shapes differ in one dimension only"
     OTHER_CALL = "the operations or call sites differ"
     OTHER_SIZE = "it received another size than it expected"
+    MANY_SIZES = "one operation is called with three or more sizes"
     SIZES_ALIKE = "a message was only a little larger than expected"
     NEXT_LINE = "its call directly follows that of the others"
     FURTHER = "its call is further down the same function"

@@ -18,6 +18,7 @@ _AT_THE_LOOPS_END = {
     Clue.NEXT_LINE, Clue.FURTHER, Clue.AT_END, Clue.OTHERS_NEAR_END, Clue.OTHERS_IN_LAST_STEPS, Clue.OTHERS_AT_END,
     Clue.FINISHED_FIRST, Clue.REPORTING,
 }  # fmt: skip
+_RANK0S_WORK = {Clue.WORKING, Clue.SAVING, Clue.EVALUATION_FAILED}
 _OWN_SIGNS = {Clue.SKIPPED, Clue.STOPPED_EARLY, Clue.EVALUATION_FAILED, Clue.FEWER_STEPS, Clue.NEW_PATH, Clue.WENT_ON}
 
 
@@ -36,6 +37,7 @@ class Ground(Enum):
     BEHIND = "never finished a call that most of its group did"
     CYCLE = "made the one call that closes a cycle of waits"
     SILENCE = "alone has no report, in logs that would hold it"
+    OWN_WORK = "is rank 0, alone has no report, and had begun work that it does alone"
     ELIMINATION = "is the only rank that the waiters can have lacked"
 
 
@@ -142,8 +144,13 @@ def _alone(case: _Case) -> bool:
 
 def _others_had_ended(case: _Case) -> bool:
     """A rank that is through with its program lingers while it shuts down, and its launcher then stops it."""
-    all_silent = case.rest.is_at({Place.SILENT}) and case.all_heard
+    all_silent = case.rest.is_at({Place.SILENT, Place.BUSY}) and case.all_heard
     return case.rest.is_at({Place.LEFT}) or (all_silent and (case.evidence.lost_a_local_peer or len(case.rest) > 2))
+
+
+def _at_its_own_work(case: _Case) -> bool:
+    is_only_one = case.odd.is_rank0 and case.odd.processes == case.evidence.missing and len(case.rest) > 2
+    return is_only_one and not case.attempt.losses and not _RANK0S_WORK.isdisjoint(case.clues)
 
 
 def _behind(case: _Case) -> bool:
@@ -261,6 +268,7 @@ _GROUNDS: dict[Pattern, dict[Ground, _Test]] = {
         Ground.ALONE: _alone,
         Ground.PAST_THE_LOOP: _past_the_last_steps,
         Ground.SILENCE: _silence,
+        Ground.OWN_WORK: _at_its_own_work,
         Ground.ELIMINATION: _elimination,
     },
     Pattern.TOGETHER: {

@@ -15,6 +15,7 @@ from ...timeline.facts import (
     Place,
     Position,
     Words,
+    course_of,
     fork,
     is_gradient_sized,
     likeness,
@@ -62,7 +63,8 @@ class LogClues:
 
     def on(self, suspect: Suspect) -> list[Seen]:
         readers = (
-            self._numbers, _makers, self._calls, self._course, self._stage, self._lengths, self._words, self._went_on,
+            self._numbers, _makers, self._calls, self._course, self._last_steps,
+            self._stage, self._lengths, self._words, self._went_on,
             self._others_words, self._evaluation,
             self._detours,
             self._life,
@@ -74,6 +76,7 @@ class LogClues:
         standoff, course, notices = self.standoff, self.output.course_of_the_job, self.attempt.notices
         at_the_start = self._is_at_the_start(standoff.call)
         holds = {
+            Clue.MANY_SIZES: standoff.pattern is Pattern.APART and _differ_only_in_size(standoff.sides),
             Clue.DIFFERENT_CALLS: standoff.pattern is Pattern.APART,
             Clue.FIRST_CALLS: at_the_start,
             Clue.START_UP_BROADCAST: at_the_start and standoff.call is not None and standoff.call.op == "BROADCAST",
@@ -124,14 +127,16 @@ class LogClues:
         return call.numel == 1 and not call.is_barrier and max(alike, default=0) > 2
 
     def _course(self, odd: Cohort, rest: Cohort) -> Iterator[Seen]:
-        for cohort, clues in ((odd, _POSITIONS), (rest, _OTHERS_POSITIONS)):
-            course = self.output.course(cohort)
-            if (
-                course
-                and course.position in clues
-                and (clues[course.position] is not Clue.OTHERS_AT_END or _runs_ahead_of_a_step(rest))
-            ):
-                yield Seen(clues[course.position], course.line)
+        if (mine := self.output.course(odd)) and mine.position in _POSITIONS:
+            yield Seen(_POSITIONS[mine.position], mine.line)
+        # Where rank 0 is on neither side, it most likely kept to the path.
+        is_unheard = self.standoff.pattern is Pattern.APART and 0 not in odd.ranks | rest.ranks
+        theirs = self.output.course(rest) or (course_of(self.output.unowned) if is_unheard else None)
+        clue = _OTHERS_POSITIONS.get(theirs.position) if theirs else None
+        if theirs and clue and (clue is not Clue.OTHERS_AT_END or _runs_ahead_of_a_step(rest)):
+            yield Seen(clue, theirs.line)
+
+    def _last_steps(self, odd: Cohort, rest: Cohort) -> Iterator[Seen]:
         for cohort, clue in ((odd, Clue.IN_LAST_STEPS), (rest, Clue.OTHERS_IN_LAST_STEPS)):
             if line := self.output.last_steps(cohort):
                 yield Seen(clue, line)
@@ -254,6 +259,10 @@ def _is_nearly_right(abort: Echo) -> bool:
     return abort.received is not None and _SCALAR_BYTES < (abort.expected or 0) < abort.received < 1.5 * (
         abort.expected or 0
     )
+
+
+def _differ_only_in_size(sides: list[Cohort]) -> bool:
+    return len(sides) > 2 and len({side.call.op if side.call else None for side in sides}) == 1
 
 
 def _phase(process: Process) -> str | None:

@@ -142,23 +142,25 @@ def _by_sites(evidence: Completeness) -> Standoff | None:
 
 
 def _by_groups(evidence: Completeness) -> Standoff | None:
-    """Two groups that each hold every rank, as ZeRO's copy of the default group does, and the ranks split over them."""
-    attempt = evidence.attempt
-    if evidence.missing or any(len(process.waits) > 1 or process.rank is None for process in evidence.waiters):
+    """Two groups that each wait for the other's ranks, as the default group and ZeRO's copy of it can."""
+    if any(len(process.waits) > 1 or process.rank is None for process in evidence.waiters):
         return None
     sides = waiting_cohorts((each, each.wait, (each.wait.group, each.wait.seq_num)) for each in evidence.waiters)
-    calls = [side.call for side in sides if side.call and _needs_every_rank(attempt, side.call)]
-    is_split = len(sides) == len(calls) == 2 and calls[0].group != calls[1].group
-    return Standoff(Pattern.APART, sides, evidence) if is_split else None
+    if len(sides) != 2 or sides[0].calls[0].group == sides[1].calls[0].group:
+        return None
+    is_mutual = _needs(evidence.attempt, *sides) and _needs(evidence.attempt, *reversed(sides))
+    return Standoff(Pattern.APART, sides, evidence) if is_mutual else None
 
 
-def _needs_every_rank(attempt: Attempt, call: Call) -> bool:
-    group = attempt.groups.get(call.group or "")
-    if call.is_point_to_point or (group and group.assumed and call.seq_num is None):
-        return False
-    beside_nccl = call.backend == "gloo" and any(each.wait.backend == "nccl" for each in _waiters(attempt))
-    return beside_nccl or (
-        group is not None and (group.name == DEFAULT_GROUP or group.least_size >= attempt.world_size)
+def _needs(attempt: Attempt, side: Cohort, other: Cohort) -> bool:
+    """A group in which ranks keep their numbers holds every lower rank. A Gloo group beside NCCL's holds all."""
+    call = side.calls[0]
+    if call.is_point_to_point or (group := attempt.groups.get(call.group or "")) is None:
+        return call.backend == "gloo" and other.calls[0].backend == "nccl"
+    numbers = [getattr(each.event, "group_rank", None) for each in side.calls]
+    keeps_numbers = numbers == [process.rank for process in side.processes]
+    return group.name == DEFAULT_GROUP or (
+        keeps_numbers and all((rank or 0) < group.least_size for rank in other.ranks)
     )
 
 

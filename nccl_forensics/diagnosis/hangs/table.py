@@ -177,6 +177,7 @@ CLUES: dict[C, dict[Story, int]] = {
     C.ONE_DIMENSION: {SHAPE: 4},
     C.OTHER_CALL: {SHAPE: -6},
     C.OTHER_SIZE: {SHAPE: 2},
+    C.MANY_SIZES: {SHAPE: 3},
     C.SIZES_ALIKE: {SHAPE: 7},
     C.NEXT_LINE: {UNEVEN: 2},
     C.FURTHER: {UNEVEN: 1, BARRIER: 1},
@@ -216,7 +217,7 @@ CLUES: dict[C, dict[Story, int]] = {
     C.COUNTS_DIFFER: {UNEVEN: 5},
 
     C.SAVING: {BARRIER: 4, EXTRA: 2, SLOW: 2},
-    C.SAVED: {BARRIER: 3, EXTRA: 1},
+    C.SAVED: {BARRIER: 3, EXTRA: 1, STALLED: -1},
     C.EVALUATING: {UNEVEN: 1, EXTRA: 1, SLOW: 3},
     C.SCORED: {BARRIER: 2, EXTRA: 1, UNEVEN: -2},
     C.LOADING: {SLOW: 1},

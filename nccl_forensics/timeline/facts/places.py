@@ -7,6 +7,7 @@ from ..sites import Phase
 
 _GRADIENT_ELEMENTS = 256
 _SCALAR_ELEMENTS = 16
+_SHARD_ELEMENTS = 4096
 _RNG_STATE_BYTES = 5056
 """Accelerate broadcasts the CPU generator's state when a data loader starts a new pass."""
 _COMBINING_OPS = ("ALLREDUCE", "ALLGATHER", "_ALLGATHER_BASE", "GATHER", "REDUCE")
@@ -124,7 +125,7 @@ def _by_size(call: Call) -> set[Place]:
     if call.op == "BROADCAST":
         return _broadcast(call)
     if call.op in _SHARDING_OPS and _is_flat_and_large(call):
-        return {Place.SHARD}
+        return {Place.SHARD} if _is_too_large_for_a_metric(call) else {Place.SHARD, Place.METRIC}
     return {Place.METRIC} if call.op in _COMBINING_OPS else {Place.OTHER_CALL}
 
 
@@ -147,3 +148,8 @@ def _broadcast(call: Call) -> set[Place]:
 
 def _is_flat_and_large(call: Call) -> bool:
     return len(call.shape or ()) <= 1 and (call.numel is None or call.numel > _SCALAR_ELEMENTS)
+
+
+def _is_too_large_for_a_metric(call: Call) -> bool:
+    """Accelerate gathers a batch's predictions with the operation by which FSDP gathers parameters."""
+    return call.op != "_ALLGATHER_BASE" or call.numel is None or call.numel >= _SHARD_ELEMENTS
