@@ -99,7 +99,9 @@ def test_a_ring_that_has_lost_the_stuck_call_does_not_put_its_rank_ahead(status,
 
 def test_the_summary_counts_only_the_ranks_in_the_call_that_it_names():
     log = timeouts(range(3), seq=3) + timeout(3, seq=25, group="7(tp)", number=1)
-    assert analyze_text(log).verdict.summary.startswith("Ranks 0-2 wait in")
+    assert analyze_text(log).verdict.summary.startswith(
+        "Rank 3 waited 10 min in a gradient-sized all-reduce at collective #25"
+    )
 
 
 @pytest.mark.parametrize("put", [b"r\xff\xff\xff\x3f", b"p1073741823\n"])

@@ -95,7 +95,8 @@ def test_an_excerpt_or_a_missing_field_creates_no_innocent_culprit(damage):
 @pytest.mark.parametrize("damage", [None, *PARTIAL])
 def test_a_sentence_is_true_of_each_rank_that_it_names(damage):
     checked, failures = 0, []
-    for job in jobs(60):
+    # An excerpt may give only a rank's number in a subgroup, with nothing to show that there are subgroups.
+    for job in jobs(60, lambda spec: spec.fault in HANGS and not (damage and spec.layout == "3d")):
         verdict = report_on(job.spec.seed, damage)["verdict"]
         for text in (verdict["summary"], *(evidence["note"] for evidence in verdict["evidence"])):
             claims = list(claims_in(text, job.spec.world))

@@ -103,7 +103,7 @@ def test_jobs_in_no_known_order_name_nobody(folder):
     logs = folder({"mine.log": lines.traceback(1, OOM), "yours.log": lines.traceback(1, "KeyError: 3")})
     report = analyze(logs)
     assert (*answer(report), report.verdict.suspect_ranks) == ("undetermined", [], [])
-    assert "nothing shows which of 2 is the newest" in report.verdict.summary
+    assert "nothing shows which is the newest" in report.verdict.summary
     assert {analyze(logs, attempt=n).verdict.cause for n in (0, 1)} == {"gpu_out_of_memory", "rank_exception"}
 
 

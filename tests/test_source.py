@@ -115,7 +115,7 @@ def test_a_swallowed_exception(diagnose):
     ]
     log = "".join(evaluating) + in_backward([1], SWALLOWING)
     verdict = diagnose(log, SWALLOWING)
-    assert (*blame(verdict), verdict["confidence"]) == ("evaluate_exception", [1], "medium")
+    assert (*blame(verdict), verdict["confidence"]) == ("evaluate_exception", [1], "high")
     assert verdict["location"]["line"] == 9
 
 

@@ -91,7 +91,8 @@ NAMED = {
         timeout(1) + "\t     [2] finished collective #39, but didn't join collective #40 (count from 1)\n", "slow_rank", [2]),
     "gone, with a warning at exit": (
         "[rank1]:[W304 10:30:00.1 ProcessGroupNCCL.cpp:1] Warning: WARNING: destroy_process_group() was not called\n" + timeouts([0, 2]),
-        "early_exit", [1]),
+        "uneven_dataset", [1]),
+    "gone, after saying so": ("[rank 1] time is up, exiting\n" + in_backward(0, 2, error=GLOO_CLOSED) + ending([1, 0, 1]), "early_exit", [1]),
     "one call behind everyone": (timeouts(range(1, 8), seq=41) + timeout(0), "undetermined", [0]),
 }  # fmt: skip
 

@@ -102,8 +102,8 @@ CASES = {
     "a send to a peer that ended": (warning("Call to send to 10.0.0.8<4011> failed : Broken pipe"), "undetermined", [], "low"),
     # Launchers and schedulers.
     "DeepSpeed's SIGKILL while others wait": (SPAWNED + lost_peer(0, 1) + KILLING + "['python'] exits with return code = -9\n", "process_crash", [], "medium"),
-    "DeepSpeed's worker that left": (SPAWNED + "[INFO] [launch.py:351:main] Process 702 exits successfully.\n" + lost_peer(0, 1), "early_exit", [2], "high"),
-    "DeepSpeed is signalled": (steps(3) + KILLING + "[INFO] [launch.py:328:sigkill_handler] Main process received SIGTERM, exiting\n", "external_kill", [], "high"),
+    "DeepSpeed's worker that left": (SPAWNED + "[INFO] [launch.py:351:main] Process 702 exits successfully.\n" + lost_peer(0, 1), "uneven_dataset", [2], "low"),
+    "DeepSpeed is signalled": (steps(3) + KILLING + "[INFO] [launch.py:328:sigkill_handler] Main process received SIGTERM, exiting\n", "external_kill", [], "medium"),
     "Megatron's time budget": (steps(3) + "[exiting program after 59.5 minutes] datetime: 2026-03-04 10:21:00\n", "no_failure", [], "high"),
     "vLLM's exit code": ("Worker proc VllmWorker-2 died unexpectedly (exit code: -11), shutting down executor.\n", "process_crash", [], "high"),
     "a failed Slurm step": (steps(3) + slurm("ON gpu07 FAILED (non-zero exit code or other failure mode)"), "undetermined", [], "low"),

@@ -63,7 +63,7 @@ def cause_is_suggested(job):
         calls = {(work.collectives, work.call.on_the_wire) for work in job.timed_out.values()}
         return spec.layout != "3d" and spec.since("2.1") and len(job.timed_out) == spec.world and len(calls) == 1
     if spec.fault == "early_exit":
-        return spec.progress == "all" and spec.tagged and bool(job.timed_out)
+        return spec.layout != "3d" and spec.progress == "all" and spec.tagged and bool(job.timed_out)
     if spec.fault in ("extra_collective", "skipped_collective", "rank0_barrier"):
         return _odd_call_out(job)
     return singled_out(job)

@@ -87,6 +87,7 @@ class Clue(Enum):
     OTHERS_SAVING = "the others had begun to save"
     OTHERS_TOOK_A_DETOUR = "the others report an error or a skipped step of their own"
 
+    REPORTED_ABSENT = "a report names it as missing"
     ALIVE = "it was alive when the others gave up"
     AT_WORK = "it was seen at work while the others waited"
     PEER_LOST = "the waiters lost a connection, and did not time out"

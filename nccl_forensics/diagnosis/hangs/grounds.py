@@ -15,7 +15,7 @@ from .testimony import Witness
 _PROMPT_WATCHDOG_MS = 200
 """The watchdog looks every 100 ms. Before its lines had a global rank, it slept for up to 10 s."""
 _AT_THE_LOOPS_END = {
-    Clue.NEXT_LINE, Clue.FURTHER, Clue.AT_END, Clue.OTHERS_NEAR_END, Clue.OTHERS_IN_LAST_STEPS, Clue.OTHERS_AT_END,
+    Clue.AT_END, Clue.OTHERS_NEAR_END, Clue.OTHERS_IN_LAST_STEPS, Clue.OTHERS_AT_END,
     Clue.FINISHED_FIRST, Clue.REPORTING,
 }  # fmt: skip
 _RANK0S_WORK = {Clue.WORKING, Clue.SAVING, Clue.EVALUATION_FAILED}
@@ -108,7 +108,8 @@ def _past_the_loop(case: _Case) -> bool:
         return True
     if not case.all_heard or not case.odd.is_at(AFTER_THE_LOOP):
         return False
-    if Place.METRIC in case.odd.places and _AT_THE_LOOPS_END.isdisjoint(case.clues):
+    is_few_at_the_end = len(case.odd) <= len(case.rest) and not _AT_THE_LOOPS_END.isdisjoint(case.clues)
+    if Place.METRIC in case.odd.places and not is_few_at_the_end:
         return False  # the others may as well have passed over a reduction of every step
     # Rank 0 may evaluate alone by mistake. No other rank does.
     all_should_evaluate = case.rest.is_at({Place.EVALUATION, Place.EVALUATION_PASS}) and not case.rest.is_rank0
@@ -145,7 +146,9 @@ def _alone(case: _Case) -> bool:
 def _others_had_ended(case: _Case) -> bool:
     """A rank that is through with its program lingers while it shuts down, and its launcher then stops it."""
     all_silent = case.rest.is_at({Place.SILENT, Place.BUSY}) and case.all_heard
-    return case.rest.is_at({Place.LEFT}) or (all_silent and (case.evidence.lost_a_local_peer or len(case.rest) > 2))
+    return case.rest.is_at({Place.LEFT}) or (
+        all_silent and (case.evidence.lost_a_local_peer or (len(case.rest) > 2 and not case.evidence.lost_a_peer))
+    )
 
 
 def _at_its_own_work(case: _Case) -> bool:

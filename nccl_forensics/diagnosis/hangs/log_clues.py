@@ -150,11 +150,12 @@ class LogClues:
 
     def _lengths(self, odd: Cohort, rest: Cohort) -> Iterator[Seen]:
         mine, theirs = self.output.total(odd), self.output.total(rest)
-        if mine and theirs and mine.total != theirs.total and odd.is_at(IN_A_STEP):
-            yield Seen(Clue.COUNTS_DIFFER, mine)  # it has not run out yet
-        elif mine and theirs and (mine.total or 0) < (theirs.total or 0):
+        if mine is None or theirs is None or mine.activity != theirs.activity:
+            return
+        has_not_run_out = odd.is_at(IN_A_STEP) and not mine.activity
+        if (mine.total or 0) < (theirs.total or 0) and not has_not_run_out:
             yield Seen(Clue.FEWER_STEPS, mine, [p for p in odd.processes if self.output.gives_total(p, mine.total)])
-        elif mine and theirs and mine.epoch == theirs.epoch:
+        elif mine.epoch == theirs.epoch and (mine.total or 0) >= (theirs.total or 0):
             yield Seen(Clue.NO_FEWER_STEPS, mine)
 
     def _words(self, odd: Cohort, rest: Cohort) -> Iterator[Seen]:
@@ -176,9 +177,11 @@ class LogClues:
             return
         said = [words for process in odd.processes[:_SAMPLE] if (words := self.output.parting_words(process))]
         # A reduction that it is known to make may be one that the others passed over, after saying the same.
-        may_be_alike = odd.is_at({Place.METRIC}) and not any(map(self.output.own_lines, rest.processes[:_SAMPLE]))
-        if said and said[0].activity in _AFTER_A_LOOP and not may_be_alike:
-            yield Seen(Clue.WENT_ON, said[0].event, [words.speakers[0] for words in said])
+        others_print = any(map(self.output.own_lines, rest.processes[:_SAMPLE]))
+        if said and said[0].activity in _AFTER_A_LOOP and (others_print or not odd.is_at({Place.METRIC})):
+            # An excerpt may leave out that the others said the same, and then it singles nobody out.
+            is_alone = others_print or not odd.is_at({Place.UNSEEN})
+            yield Seen(Clue.WENT_ON, said[0].event, [words.speakers[0] for words in said if is_alone])
 
     def _others_words(self, odd: Cohort, rest: Cohort) -> Iterator[Seen]:
         for words in (self.output.last_words(rest), self.output.unowned_words):
@@ -234,6 +237,7 @@ class LogClues:
         if odd.call or not odd.processes:
             return
         first, word = odd.processes[0], self.standoff.testimony
+        yield from _holding({Clue.REPORTED_ABSENT: word is not None and word.witness is Witness.REPORT})
         if word and word.witness in (Witness.CLOCKS, Witness.BAR):
             yield Seen(Clue.AT_WORK, word.event)
         elif first.sample:

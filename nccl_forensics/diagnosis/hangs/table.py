@@ -30,10 +30,11 @@ class Story(Enum):
     SLOW = "was busy or stuck outside collectives"
     EXIT = "finished while others needed it"
     SETUP = "is no rank: data never could flow"
+    LINK = "is no rank: a link stalled"
     STALLED = "stopped, and the logs do not show why"
 
 
-UNEVEN, BARRIER, EVALUATION, EXTRA, SKIPPED, GRAPH, SHAPE, SLOW, EXIT, SETUP, STALLED = Story
+UNEVEN, BARRIER, EVALUATION, EXTRA, SKIPPED, GRAPH, SHAPE, SLOW, EXIT, SETUP, LINK, STALLED = Story
 CAUSES = {
     UNEVEN: Cause.UNEVEN_DATASET,
     BARRIER: Cause.RANK0_ONLY_BARRIER,
@@ -45,6 +46,7 @@ CAUSES = {
     SLOW: Cause.SLOW_RANK,
     EXIT: Cause.EARLY_EXIT,
     SETUP: Cause.TRANSPORT_SETUP,
+    LINK: Cause.NETWORK_FAULT,
     STALLED: Cause.UNDETERMINED,
 }
 
@@ -85,6 +87,7 @@ PLACES: dict[Story, list[Row]] = {
         Row(IN_A_STEP, IN_A_STEP, -3, "it began the next epoch, with another call"),
         Row(IN_A_STEP, {P.METRIC}, -4, "under Join it mirrors a backward pass"),
         Row(AFTER_THE_LOOP, {P.UNSEEN}, -2, "the others may still be in the loop"),
+        Row(AFTER_THE_LOOP | {P.SOME_CALL}, {P.SILENT}, -5, "the others may wait in another group"),
         Row({P.LEFT}, IN_A_STEP, 3, "nothing follows its loop"),
         Row({P.LEFT}, _EVALUATING | {P.METRIC, P.SOME_CALL}, 1, "their call may be one of every step"),
         Row({P.LEFT}, _CALLS, -2, "it would have made the calls after the loop"),
@@ -156,6 +159,9 @@ PLACES: dict[Story, list[Row]] = {
     SETUP: [
         Row(_ANY, _ANY, -10, "only the first collectives fail so"),
     ],
+    LINK: [
+        Row(_ANY, _ANY, -9, "without an error of NCCL's, a stalled GPU looks the same"),
+    ],
     STALLED: [
         Row({P.UNSEEN}, _CALLS, 0, "the logs show too little"),
         Row({P.SILENT, P.BUSY}, _CALLS, -1, "a GPU or a link may have stalled"),
@@ -182,11 +188,11 @@ CLUES: dict[C, dict[Story, int]] = {
     C.NEXT_LINE: {UNEVEN: 2},
     C.FURTHER: {UNEVEN: 1, BARRIER: 1},
     C.EARLIER: {UNEVEN: -1},
-    C.BEHIND: {STALLED: 12, SETUP: 5},
+    C.BEHIND: {STALLED: 12, LINK: 12, SETUP: 5},
     C.AHEAD: {UNEVEN: -3, BARRIER: -3, EVALUATION: -3, SKIPPED: -3, GRAPH: -3, SLOW: -6},
     C.OUT_OF_STEP: {EXTRA: 1, STALLED: 5},
     C.IN_CYCLE: {EXTRA: 8},
-    C.NONE_MISSING: {STALLED: 12, SETUP: 11},
+    C.NONE_MISSING: {STALLED: 12, LINK: 12, SETUP: 11},
     C.ALL_WAIT: {STALLED: 9},
     C.START_UP_BROADCAST: {SETUP: 4},
     C.FIRST_CALLS: {SETUP: 7, STALLED: -2, UNEVEN: -4, EVALUATION: -4},
@@ -212,7 +218,7 @@ CLUES: dict[C, dict[Story, int]] = {
     C.ROUND_STEP: {BARRIER: 2, EXTRA: 1, SLOW: 1},
     C.AFTER_TRAINING: {BARRIER: 3, EXTRA: 2},
     C.FINISHED_FIRST: {UNEVEN: 4, EXIT: 4, BARRIER: -3, EXTRA: -3},
-    C.FEWER_STEPS: {UNEVEN: 7},
+    C.FEWER_STEPS: {UNEVEN: 5},
     C.NO_FEWER_STEPS: {UNEVEN: -2},
     C.COUNTS_DIFFER: {UNEVEN: 5},
 
@@ -235,9 +241,10 @@ CLUES: dict[C, dict[Story, int]] = {
     C.OTHERS_SWALLOWED_A_TIMEOUT: {EVALUATION: 10, SKIPPED: 3},
     C.TRAINS_AGAIN: {UNEVEN: 7, EVALUATION: 2},
     C.OTHERS_TRAIN_AGAIN: {UNEVEN: -5},
-    C.OTHERS_SAVING: {UNEVEN: -4},
+    C.OTHERS_SAVING: {UNEVEN: -4, SKIPPED: -2},
     C.OTHERS_TOOK_A_DETOUR: {UNEVEN: -2, BARRIER: -2, EXTRA: -2},
 
+    C.REPORTED_ABSENT: {SLOW: 1},
     C.ALIVE: {SLOW: 1, EXIT: -4},
     C.AT_WORK: {SLOW: 4, EXIT: -4},
     C.PEER_LOST: {SLOW: -5, EXIT: 2, UNEVEN: 2, BARRIER: 1, STALLED: 1},

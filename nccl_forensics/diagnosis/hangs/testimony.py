@@ -4,7 +4,7 @@ from collections import Counter
 from enum import Enum, auto
 from typing import NamedTuple
 
-from ...events import Echo, Event, Progress, StuckWork
+from ...events import Desync, Echo, Event, Progress, StuckWork
 from ...timeline import DEFAULT_GROUP, Attempt, Call, Process, Tally
 from ...timeline.facts import Cohort, Place, absent_cohorts, largest_cohort
 from .waits import Link
@@ -85,7 +85,9 @@ def _by_report(attempt: Attempt, waiters: list[Process]) -> Testimony | None:
         return None
     place = Place.BUSY if any(process.waits or process.sample for process in absent) else Place.SILENT
     cohort = _alive(absent) if all(process.left for process in absent) else Cohort.absent(absent, place)
-    return Testimony(Witness.REPORT, cohort, largest_cohort(waiters), event, True)
+    # A desync report names whoever did not join, even a call that rank 0 made by mistake.
+    is_firm = not isinstance(event, Desync) or [process.rank for process in waiters] != [0]
+    return Testimony(Witness.REPORT, cohort, largest_cohort(waiters), event, is_firm)
 
 
 def _was_not_held_up(process: Process, waiter: Process) -> bool:

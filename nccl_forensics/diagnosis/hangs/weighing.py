@@ -177,7 +177,7 @@ def _confidence(lead: Hang) -> Confidence:
 
 
 def _sees_one_side(lead: Hang) -> bool:
-    is_settled = lead.share >= HIGH and (lead.ground or lead.standoff.testimony)
+    is_settled = lead.ground is Ground.TESTIMONY or (lead.share >= HIGH and (lead.ground or lead.standoff.testimony))
     return not is_settled and any(side.is_at({Place.UNSEEN, Place.SOME_CALL}) for side in (lead.odd, lead.rest))
 
 

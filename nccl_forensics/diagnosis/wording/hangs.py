@@ -23,6 +23,7 @@ _DEEDS = {
     Story.GRAPH: "took another path through the model",
     Story.SHAPE: "passed a tensor of another size or type{place}",
     Story.SLOW: "busy or stuck outside collectives",
+    Story.LINK: "lost its link",
     Story.EXIT: "finished while still needed",
 }
 _BY_CLUE = {

@@ -19,6 +19,7 @@ _AT_ONCE_S = 5
 _DETOURS: tuple[Activity, ...] = ("evaluation_failed", "skipped", "stopped_early", "caught")
 _ANY_RANKS: tuple[Activity, ...] = (*_DETOURS, "finished", "exiting", "done")
 """Programs print these wherever they happen. Most other lines are the main process's."""
+_LOOPS = (None, "evaluating", "working")
 _ONCE_COMPLETE: dict[Activity | None, Activity | None] = {"evaluating": "scored", "saving": "saved"}
 
 
@@ -158,8 +159,12 @@ class Output:
 
     def total(self, cohort: Cohort) -> Progress | None:
         """The line in which one of these ranks gives the length of its own loop."""
-        lines = (line for process in cohort.processes[:_SAMPLE] for line in reversed(self.own_lines(process)))
-        return next((line for line in lines if line.total and not line.activity), None)
+        return next(filter(None, map(self._total, cohort.processes[:_SAMPLE])), None)
+
+    def _total(self, process: Process) -> Progress | None:
+        return next(
+            (line for line in reversed(self.own_lines(process)) if line.total and line.activity in _LOOPS), None
+        )
 
     def gives_total(self, process: Process, total: int | None) -> bool:
         return any(line.total == total for line in self.own_lines(process))
@@ -173,16 +178,21 @@ class Output:
 
     @cached_property
     def totals_differ(self) -> Progress | None:
-        """The shorter of two loops of one epoch, by lines without a rank."""
-        steps = [line for line in self.unowned[-24:] if line.total and is_training_step(line)]
-        alike = [line for line in steps if _one_loop(line, steps[-1])]
-        return min(alike, key=lambda line: line.total or 0) if len({line.total for line in alike}) > 1 else None
+        """The shorter of two loops of one epoch, by each rank's last total, or by lines without a rank."""
+        recent = self.unowned[-max(24, 4 * self._attempt.world_size) :]
+        own = filter(None, (self._total(process) for process in self._attempt.ranks.values()))
+        return _shortest([*own]) or _shortest([line for line in recent if line.total and line.activity in _LOOPS])
+
+
+def _shortest(lines: list[Progress]) -> Progress | None:
+    alike = [line for line in lines if _one_loop(line, lines[-1])]
+    return min(alike, key=lambda line: line.total or 0) if len({line.total for line in alike}) > 1 else None
 
 
 def _one_loop(line: Progress, other: Progress) -> bool:
     """Loops of very different lengths are training's and evaluation's."""
     short, long = sorted((line.total or 0, other.total or 0))
-    return (line.epoch, line.is_bar) == (other.epoch, other.is_bar) and 2 * short > long
+    return (line.epoch, line.is_bar, line.activity) == (other.epoch, other.is_bar, other.activity) and 2 * short > long
 
 
 def _activity_of(stack: Stack) -> Activity | None:

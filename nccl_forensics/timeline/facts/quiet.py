@@ -25,10 +25,10 @@ class Quiet(NamedTuple):
 
     @property
     def is_a_hang(self) -> bool:
-        return self.seconds > self.patience and not self._may_be_a_zone
+        return self.seconds > self.patience
 
     @property
-    def _may_be_a_zone(self) -> bool:
+    def may_be_a_zone(self) -> bool:
         """A scheduler and a program may print the time in different zones."""
         beyond = (self.seconds + _LEAST_SECONDS) % _ZONE_STEP - _LEAST_SECONDS
         return _ZONE_STEP <= self.seconds + _LEAST_SECONDS <= _ZONES and abs(beyond) < min(
@@ -37,10 +37,11 @@ class Quiet(NamedTuple):
 
 
 def quiet_before(attempt: Attempt, kill: Event) -> Quiet | None:
-    """None if no clock dates the job's output."""
+    """None if no clock dates the job's output beyond doubt."""
     if kill.origin.clock is None:
         return None
-    return _by_clocks(attempt, kill.origin.clock) or _by_the_trainers_bar(attempt, kill.origin.clock)
+    quiet = _by_clocks(attempt, kill.origin.clock) or _by_the_trainers_bar(attempt, kill.origin.clock)
+    return None if quiet and quiet.may_be_a_zone else quiet
 
 
 def _by_clocks(attempt: Attempt, killed: int) -> Quiet | None:
