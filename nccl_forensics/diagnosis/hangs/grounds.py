@@ -70,7 +70,8 @@ class _Case(NamedTuple):
 
 def ground_for(standoff: Standoff, suspect: Suspect, clues: dict[Clue, Seen]) -> Ground | None:
     case = _Case(standoff, suspect.odd, suspect.rest, clues)
-    return next((ground for ground, holds in _GROUNDS[standoff.pattern].items() if holds(case)), None)
+    grounds = _BY_ITSELF if standoff.guesses_the_group else _GROUNDS[standoff.pattern]
+    return next((ground for ground, holds in grounds.items() if holds(case)), None)
 
 
 def _own_words(case: _Case) -> bool:
@@ -100,7 +101,9 @@ def _outvoted(case: _Case) -> bool:
 
 def _is_outnumbered(case: _Case) -> bool:
     """Among the ranks that an excerpt shows. Unless these are in a step, the unseen may well be on its side."""
-    return len(case.rest) >= 3 * len(case.odd) and (case.odd.is_rank0 or case.rest.is_at(IN_A_STEP))
+    if case.odd.is_rank0:
+        return len(case.rest) > 1
+    return len(case.rest) >= 3 * len(case.odd) and case.rest.is_at(IN_A_STEP)
 
 
 def _past_the_loop(case: _Case) -> bool:
@@ -125,8 +128,10 @@ def _past_the_last_steps(case: _Case) -> bool:
 
 
 def _main_process(case: _Case) -> bool:
-    own_work = {Place.BARRIER, Place.SAVE_BARRIER, Place.SAVE_CALL}
-    return case.all_heard and case.odd.is_rank0 and case.odd.is_at(own_work) and case.rest.call is not None
+    is_own_work = case.odd.is_at({Place.SAVE_BARRIER, Place.SAVE_CALL}) or (
+        case.all_heard and case.odd.is_at({Place.BARRIER})
+    )
+    return case.odd.is_rank0 and is_own_work and case.rest.call is not None
 
 
 def _left(case: _Case) -> bool:

@@ -18,6 +18,7 @@ from ...timeline.facts import (
     course_of,
     fork,
     is_gradient_sized,
+    is_nearly_right,
     likeness,
     ran_ahead,
     swallowed_a_timeout,
@@ -33,7 +34,6 @@ _FIRST_CALLS = 8
 _FAR_AHEAD = 100
 _RECENT_CALLS = 64
 _SAMPLE = 64
-_SCALAR_BYTES = 16
 _WORDS: dict[Activity, Clue] = {
     "saving": Clue.SAVING, "saved": Clue.SAVED, "evaluating": Clue.EVALUATING, "scored": Clue.SCORED,
     "preparing": Clue.WORKING, "working": Clue.WORKING, "done": Clue.DONE, "finished": Clue.FINISHED,
@@ -86,7 +86,7 @@ class LogClues:
             Clue.ROUND_STEP: course.line if course and course.at_round_step else None,
             Clue.COUNTS_DIFFER: notices.get("uneven_workload") or self.output.totals_differ,
             Clue.A_CLEAN_EXIT: next((exit for exit in self.attempt.exits if exit.exit_code == 0), None),
-            Clue.SIZES_ALIKE: next(filter(_is_nearly_right, self._aborts), None),
+            Clue.SIZES_ALIKE: next(filter(is_nearly_right, self._aborts), None),
             Clue.MODULE_ORDER: notices.get("trace_invalidated"),
         }
         return [*_holding(holds), *(Seen(clue, event) for clue, event in shown_by.items() if event)]
@@ -142,7 +142,7 @@ class LogClues:
                 yield Seen(clue, line)
 
     def _stage(self, odd: Cohort, rest: Cohort) -> Iterator[Seen]:
-        if (finish := self.attempt.finish) and not odd.is_at(IN_A_STEP):
+        if (finish := self.attempt.finish or self.attempt.notices.get("training_ended")) and not odd.is_at(IN_A_STEP):
             yield Seen(Clue.FINISHED_FIRST if rest.is_at(IN_A_STEP) else Clue.AFTER_TRAINING, finish)
         # With no call between epochs, a rank that has fewer batches is noticed only at the very end.
         elif odd.is_at(AFTER_THE_LOOP) and self.output.has_passed_an_epoch:
@@ -231,7 +231,8 @@ class LogClues:
 
     @cached_property
     def _nameless_sample(self) -> Event | None:
-        return next((process.sample for process in self.attempt.unnamed if process.sample and not process.waits), None)
+        samples = [process.sample for process in self.attempt.unnamed if process.sample and not process.waits]
+        return samples[0] if len(samples) == 1 and self.standoff.waiters else None
 
     def _life(self, odd: Cohort, rest: Cohort) -> Iterator[Seen]:
         if odd.call or not odd.processes:
@@ -256,13 +257,6 @@ def _runs_ahead_of_a_step(cohort: Cohort) -> bool:
 
 def _trains_against_a_metric(one: Cohort, other: Cohort) -> bool:
     return one.is_at({Place.STEP}) and other.is_at({Place.METRIC, Place.BARRIER}) and Place.METRIC in other.places
-
-
-def _is_nearly_right(abort: Echo) -> bool:
-    """Different calls seldom have sizes so close, unless both are of scalars."""
-    return abort.received is not None and _SCALAR_BYTES < (abort.expected or 0) < abort.received < 1.5 * (
-        abort.expected or 0
-    )
 
 
 def _differ_only_in_size(sides: list[Cohort]) -> bool:

@@ -59,6 +59,12 @@ class Standoff:
         return self.evidence.waiters
 
     @property
+    def guesses_the_group(self) -> bool:
+        """The sides are at different numbers, and only taken to be in one group."""
+        numbers = {side.call.seq_num for side in self.sides if side.call}
+        return self.group is not None and self.group.assumed and len(numbers - {None}) > 1
+
+    @property
     def few_absent(self) -> list[Process]:
         """Where more are missing than wait, the logs are only a part, and no rank stands out."""
         absent = [process for side in self.sides[1:] for process in side.processes]
@@ -146,10 +152,18 @@ def _by_groups(evidence: Completeness) -> Standoff | None:
     if any(len(process.waits) > 1 or process.rank is None for process in evidence.waiters):
         return None
     sides = waiting_cohorts((each, each.wait, (each.wait.group, each.wait.seq_num)) for each in evidence.waiters)
-    if len(sides) != 2 or sides[0].calls[0].group == sides[1].calls[0].group:
-        return None
-    is_mutual = _needs(evidence.attempt, *sides) and _needs(evidence.attempt, *reversed(sides))
+    is_mutual = len(sides) == 2 and _wait_for_each_other(evidence.attempt, *sides)
     return Standoff(Pattern.APART, sides, evidence) if is_mutual else None
+
+
+def _wait_for_each_other(attempt: Attempt, one: Cohort, other: Cohort) -> bool:
+    mine, theirs = one.calls[0], other.calls[0]
+    if mine.group != theirs.group:
+        return _needs(attempt, one, other) and _needs(attempt, other, one)
+    # Where no line names a group, unlike calls at two numbers are out of step, be they in one group or in two.
+    group = attempt.groups.get(mine.group or "")
+    are_collectives = not mine.is_point_to_point and not theirs.is_point_to_point
+    return group is not None and group.assumed and are_collectives and one.places.isdisjoint(other.places)
 
 
 def _needs(attempt: Attempt, side: Cohort, other: Cohort) -> bool:

@@ -25,7 +25,9 @@ def suspects_in(standoff: Standoff, output: Output) -> list[Suspect]:
         return [Suspect(Cohort([], first.places), first), *_out_of_line(first, output)]
     if standoff.pattern in (Pattern.ABSENT, Pattern.FROZEN):
         absent = [each for side in others for each in _with_its_parts(side, standoff, output)]
-        return [*absent, Suspect(first, others[0])]
+        return [*absent, Suspect(first, others[0]), *_out_of_line(first, output)]
+    if others[0].call is None:
+        return [*_with_its_parts(others[0], standoff, output), Suspect(first, others[0])]
     if len(others) > 1 and 2 * len(first) > sum(map(len, standoff.sides)):
         others = [Cohort.joined(others)]
     return [*(Suspect(other, first) for other in others[:_MAX_SIDES]), Suspect(first, others[0])]
@@ -33,7 +35,7 @@ def suspects_in(standoff: Standoff, output: Output) -> list[Suspect]:
 
 def _out_of_line(everyone: Cohort, output: Output) -> list[Suspect]:
     """Without a SeqNum, ranks at one line may be steps apart. Without a size, one SeqNum may be different calls."""
-    if everyone.call is None or everyone.call.is_identified:
+    if everyone.call is None or everyone.call.is_identified or not everyone.is_named:
         return []
     odd = set(output.odd_ones_out(everyone.processes)) or _without_earlier_timeout(everyone)
     rest = [process for process in everyone.processes if process not in odd]
@@ -55,8 +57,9 @@ def _with_its_parts(side: Cohort, standoff: Standoff, output: Output) -> list[Su
         return [Suspect(side, standoff.sides[0])]
     first = standoff.sides[0]
     # If only a part is at fault, the side's other ranks wait unheard, and so silence shows nothing.
+    place = Place.SOME_CALL if side.is_at({Place.SOME_CALL}) else Place.UNSEEN
     if part := output.odd_ones_out(side.processes):
-        return [Suspect(Cohort.absent(part), first, 1 - _UNSPOKEN), Suspect(side, first, _UNSPOKEN)]
+        return [Suspect(Cohort.absent(part, place), first, 1 - _UNSPOKEN), Suspect(side, first, _UNSPOKEN)]
     if side.processes[0].rank == 0:
-        return [Suspect(side, first, 0.5), Suspect(Cohort.absent(side.processes[:1]), first, 0.5)]
+        return [Suspect(side, first, 0.5), Suspect(Cohort.absent(side.processes[:1], place), first, 0.5)]
     return [Suspect(side, first)]

@@ -71,11 +71,18 @@ def _agrees(own: Call, call: Call) -> bool:
 
 
 def _apart(standoff: Standoff, call: Call) -> str:
-    *few, most = [_is_in(side) for side in standoff.sides[:_SIDES_TOLD] if side.call][::-1]
+    sides = [side for side in standoff.sides[:_SIDES_TOLD] if side.call][::-1]
+    sound_alike = len(set(map(_common_words, sides))) < len(sides)
+    *few, most = [_is_in(side) + (_size(side) if sound_alike else "") for side in sides]
     if not few:
         return f"{most}{place(call)}{at_number(call)}, and some peer is in a call that the log does not show"
     numbers = {(side.call.group, side.call.seq_num) for side in standoff.sides if side.call}
     return f"{at_number(call) if len(numbers) == 1 else ''} {', '.join(few)} while {most}".lstrip()
+
+
+def _size(cohort: Cohort) -> str:
+    sizes = {call.numel for call in cohort.calls}
+    return f" ({size:,} elements)" if len(sizes) == 1 and (size := sizes.pop()) else ""
 
 
 def _staggered(standoff: Standoff, call: Call) -> str:

@@ -117,7 +117,7 @@ class Completeness:
     def clashed(self) -> bool:
         """A clash of calls ends the job at once, and a rank that is silent then was killed before it could speak."""
         aborted = any(each.echo("size_differs", "garbage_size") for each in (*self.waiters, *self.attempt.unnamed))
-        return aborted or any(each.wait.mismatch for each in self.waiters)
+        return aborted or any(each.wait.mismatch or _unpickled_nonsense(each.wait) for each in self.waiters)
 
     @cached_property
     def lost_a_peer(self) -> bool:
@@ -146,3 +146,8 @@ class Completeness:
         listed = {exit.rank for exit in self.attempt.exits if exit.launcher == "summary"}
         has_first_line = any(exit.launcher == "torchrun" for exit in self.attempt.exits)
         return has_first_line and listed == {each.rank for each in self.waiters}
+
+
+def _unpickled_nonsense(call: Call) -> bool:
+    """An object collective is not waiting by the time it unpickles: it received another call's bytes."""
+    return any(frame.function == "_tensor_to_object" for frame in call.frames)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from enum import Enum, auto
 
+from ...events import Echo
 from ..model import Call, Group, Process
 from .cohorts import Cohort, waiting_cohorts
 from .places import Place, places_of
@@ -11,6 +12,9 @@ _SIZED_OPS = {
     "ALLREDUCE", "BROADCAST", "REDUCE", "ALLGATHER", "_ALLGATHER_BASE", "_REDUCE_SCATTER_BASE", "COALESCED",
 }  # fmt: skip
 _NEXT_LINES = 2
+_SCALAR_BYTES = 16
+_BUCKET_BYTES = 1024
+_REDUCTIONS = {Place.METRIC, Place.EVALUATION}
 
 
 class Likeness(Enum):
@@ -36,6 +40,11 @@ def likeness(call: Call, other: Call) -> Likeness:
     if call.op is None or other.op is None:
         return Likeness.UNKNOWN
     return Likeness.SAME_OP if call.op == other.op and call.is_barrier == other.is_barrier else Likeness.OTHER_CALL
+
+
+def is_nearly_right(abort: Echo) -> bool:
+    """Different calls seldom have sizes so close, unless both are of scalars."""
+    return _SCALAR_BYTES < (abort.expected or 0) < (abort.received or 0) < 1.5 * (abort.expected or 0)
 
 
 def fork(call: Call, other: Call) -> Fork:
@@ -110,6 +119,15 @@ def _site_key(process: Process, call: Call, whole: bool) -> object:
 def _with_aborted(group: Group, cohorts: list[Cohort]) -> list[Cohort]:
     """A rank that aborts on a wrong size leaves no stack. If all others are in one call, it was in another."""
     aborted = [each for each in group.waiters if each.echo("size_differs", "garbage_size") and not each.wait.frames]
-    if len(cohorts) == len(aborted) == 1:
+    if len(cohorts) == len(aborted) == 1 and not _may_be_alike(aborted[0], cohorts[0]):
         return [*cohorts, Cohort.waiting([(aborted[0], aborted[0].wait)])]
     return cohorts if len(cohorts) > 1 else []
+
+
+def _may_be_alike(aborted: Process, others: Cohort) -> bool:
+    """Both were sent nonsense, or it expected a scalar, as they do, and was sent a third rank's gradients."""
+    if all(process.echo("garbage_size") for process in (aborted, *others.processes)):
+        return True
+    echo = aborted.echo("size_differs")
+    got_gradients = echo is not None and (echo.expected or 0) <= _SCALAR_BYTES and (echo.received or 0) > _BUCKET_BYTES
+    return got_gradients and others.call is not None and others.call.op == "ALLREDUCE" and others.is_at(_REDUCTIONS)
