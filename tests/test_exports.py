@@ -267,3 +267,22 @@ def test_last_pieces_that_end_near_the_margin_do_not_make_a_terminal_mail():
 def test_lines_that_ran_together_are_parted_at_a_launchers_tag(tag):
     log = [f"{tag}loaded shard {number}, with nothing else to show where it starts" for number in range(9)]
     assert printed(" ".join(log)) == log
+
+
+@pytest.mark.parametrize("line", ["[Rank 0] Watchdog caught", "*** JOB 7 CANCELLED *** 1 oom_kill event"])
+def test_markdowns_escapes_are_undone_in_a_single_line(line):
+    assert printed(re.sub(r"[][*_]", r"\\\g<0>", line)) == [line]
+
+
+def test_syslogs_carriage_returns_may_come_only_at_a_long_logs_end():
+    assert printed("ordinary output\n" * 9000 + "#0150it [00:00, ?it/s]")[-1] == "\r0it [00:00, ?it/s]"
+
+
+def test_a_bracketed_date_starts_a_line_after_one_that_fills_the_terminal():
+    log = [*LOG, "val_loss 0.25".ljust(80), "[2026-03-04 10:41:00,024] testing"]
+    assert printed("\n".join(at_margin(log, 80))) == log
+
+
+def test_frames_that_were_all_cut_at_one_comma_are_joined():
+    log = [f'  File "/work/{"long_" * 11}model.py", line {line}, in forward' for line in (1695, 1591, 2231)]
+    assert printed("\n".join(at_margin(log, log[0].index(", in")))) == log

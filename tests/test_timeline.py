@@ -330,3 +330,18 @@ def test_a_snapshot_joins_the_attempt_that_has_its_pids():
     again = timeouts([0, 2], time="11:40:00") + ending([-6, -15, -6], time="11:41:00").replace(" 100", " 200")
     attempts = attempts_of(TIMED_OUT + again, snapshot([[WAITING], [LOADING], [WAITING]], "10:50:00", 2000))
     assert [attempt.ranks[1].sample is not None for attempt in attempts] == [False, True]
+
+
+@pytest.mark.parametrize(
+    "frame", ["", '  File "/venv/torch/distributed/elastic/multiprocessing/errors/__init__.py", line 3, in wrapper\n']
+)
+def test_torchruns_own_error_alone_shows_that_a_worker_failed(frame):
+    attempt = attempt_of(frame + "torch.distributed.elastic.multiprocessing.errors.ChildFailedError: \n")
+    assert [(exit.launcher, exit.exit_code) for exit in attempt.exits] == [("other", None)]
+    assert [process.error for process in attempt.processes if process.error] == []
+
+
+def test_a_summarys_root_cause_ended_first_though_it_is_printed_last():
+    summary = ending([-15, 1, -15])
+    attempt = attempt_of(summary[summary.index("[1]:") :])
+    assert [(exit.rank, exit.exit_code) for exit in attempt.exits] == [(1, 1), (0, -15), (2, -15)]

@@ -22,6 +22,7 @@ from ..events import (
     Stack,
     StuckWork,
 )
+from .bars import part_at_bars
 from .budget import Budget
 from .lines import Record
 from .openings import broke_off
@@ -128,6 +129,7 @@ class Assembler:
         self._newest.frames += frames
         self._newest.taken = frames
         self._newest.last_line += lines
+        self._newest.wants_source = bool(frames) and not frames[-1].source
 
     def _attribute(self, event: Event, number: int) -> Event:
         """Only the first line of a C++ message has a prefix, and a launcher's quotes have none."""
@@ -252,6 +254,7 @@ class Assembler:
 
     def _continue(self, line: bytes, number: int, has_records: bool) -> bool:
         """Offer a line to the open record of its stream."""
+        line = part_at_bars(line, self._budget)[-1] if b"/" in line else line
         if not (found := self._stream_of(line)):
             return False
         stream, rest = found
@@ -297,6 +300,7 @@ class Assembler:
             stack.frames.append(Frame(fields.get("file", "<cell>"), int(fields["line_number"]), function))
         elif stack.wants_source and text and not _UNDERLINE.fullmatch(text):
             stack.frames[-1] = stack.frames[-1]._replace(source=text[:200].decode(errors="replace"))
+            stack.taken = ()
         elif not rest.startswith(b"  ") and not _UNDERLINE.fullmatch(text):
             return False
         stack.wants_source, stack.last_line = False, number

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import operator
 import re
 from collections import defaultdict, deque
 from collections.abc import Iterator
@@ -9,8 +10,9 @@ from typing import Any, get_args
 
 from msgspec.structs import replace
 
-from ..events import Activity, Event, Origin, Progress
+from ..events import Activity, Event, Origin, Progress, Speaker
 from ..reading import Block
+from .bars import part_at_bars
 from .budget import Budget
 from .prefixes import read_lead
 from .shapes import DIGITS, Found, searcher
@@ -26,6 +28,7 @@ _CPP_STACK = (b"Exception raised from", b"frame #")
 _NOT_THE_PROGRAMS = re.compile(rb"frame #|\] NCCL INFO |Exception raised from")
 _NOTHING_TO_READ = re.compile(rb"\s{0,64}(?:terminate called.{0,200}\s{0,64})?")
 _FILL = re.compile(rb"((?:\xe2\x96\x88){10}|#{10}| {10})(?:\xe2\x96\x88|#| )+")
+_FIRST_GROUP = operator.itemgetter(1)  # a template would be looked up for every line, with a fill or without
 _ACTIVITIES: tuple[Activity, ...] = get_args(Activity)
 _IN_SECONDS = {"elapsed": "elapsed_s", "time_of_day": "time_of_day_s"}
 _COUNTERS = ("bar", "step", "epoch", "share")
@@ -42,6 +45,7 @@ class LookBack:
         self._pieces: deque[tuple[bytes | memoryview, int, bool]] = deque(maxlen=LOOK_BACK_LINES)
         self._lines_read: dict[object, int] = defaultdict(int)
         self._budget = Budget()
+        self._drawn: set[tuple[Speaker, str]] = set()
         self.has_text = False
         self.code: list[tuple[int, str]] = []
         """The numbered lines of each stretch that seems to hold pasted Python, prose and all."""
@@ -92,7 +96,23 @@ class LookBack:
     def _read(self, lines: list[_Line]) -> list[Progress]:
         if any(_PYTHON_BLOCK.match(line) for line, _, _ in lines):
             self.code += [(number, line[:_LINE_BYTES].decode(errors="replace")) for line, number, _ in lines]
-        return [event for line in lines if (event := self._progress(*line))]
+        return [event for line in lines for event in self._events_of(*line)]
+
+    def _events_of(self, line: bytes, number: int, glued: bool) -> Iterator[Progress]:
+        parts = part_at_bars(line, self._budget)
+        for part in parts:
+            event = self._progress(part, number, glued)
+            is_followed = glued or part is not parts[-1]
+            if event and not (is_followed and self._is_redrawn(event)):
+                yield event
+
+    def _is_redrawn(self, bar: Progress) -> bool:
+        """A running bar is drawn again around other output. With the same time and rate, it shows no later work."""
+        if not (bar.elapsed_s and 0 < (bar.step or 0) < (bar.total or 0)):
+            return False
+        was_drawn = (bar.speaker, bar.origin.text) in self._drawn
+        self._drawn.add((bar.speaker, bar.origin.text))
+        return was_drawn
 
     def _newest_first(self) -> Iterator[_Line]:
         for text, last_number, glued in reversed(self._pieces):
@@ -103,7 +123,7 @@ class LookBack:
     def _progress(self, line: bytes, number: int, glued: bool) -> Progress | None:
         # A terminal shows only what follows the last carriage return.
         text = next((part for part in reversed(line.rsplit(b"\r", 4)) if part.strip()), b"")
-        text = _FILL.sub(rb"\1", text[: 8 * _LINE_BYTES])[:_LINE_BYTES]
+        text = _FILL.sub(_FIRST_GROUP, text[: 8 * _LINE_BYTES])[:_LINE_BYTES]
         found = _telling_rules(text.lower().translate(DIGITS), glued)
         if not found:
             return None

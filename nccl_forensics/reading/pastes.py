@@ -24,6 +24,7 @@ _TASK_LABEL = re.compile(rb"\d+: (?! *\d+:(?: |$))")
 _LARGEST_PASTE = 2**16
 """Larger than forums and issue trackers accept."""
 _SAMPLE_BYTES = 2**14
+_END_BYTES = 2048
 
 
 def tidy(blocks: Iterable[Lines], is_small: bool) -> Iterator[Lines]:
@@ -59,16 +60,27 @@ def _replacements(data: bytes, is_small: bool) -> dict[bytes, bytes]:
     if not is_small:
         sample = data[:_SAMPLE_BYTES]
         return {old: new for old, new in _REPLACEMENTS.items() if old in sample}
-    # Syslog's "#015" is slow to search for. A long log has it at every line's end, in progress bars, or not at all.
-    escaped = data.find(b"#015", 0, None if len(data) <= _LARGEST_PASTE or b"%" in data else 2048) >= 0
-    return _REPLACEMENTS if escaped or not data.isascii() or b";" in data else {}
+    may_be_escaped = not data.isascii() or b";" in data or _has_syslogs_returns(data)
+    return _REPLACEMENTS if may_be_escaped else {}
+
+
+def _has_syslogs_returns(data: bytes) -> bool:
+    """They are slow to search for, so a long log with no percentage in it is searched only at both ends."""
+    if len(data) <= _LARGEST_PASTE or b"%" in data:
+        return b"#015" in data
+    return b"#015" in data[:_END_BYTES] or b"#015" in data[-_END_BYTES:]
 
 
 def _without_markdown_escapes(data: bytes) -> bytes:
     """A Windows path or a pattern has a backslash before some of these characters. Markdown has one before most."""
-    if b"\\" in data and any(2 * data.count(b"\\" + mark) > data.count(mark) > 1 for mark in (b"[", b"_")):
+    if b"\\" in data and any(_are_mostly_escaped(data, marks) for marks in ((b"[", b"]"), (b"_",), (b"*",))):
         return _MARKDOWN_ESCAPE.sub(rb"\1", data)
     return data
+
+
+def _are_mostly_escaped(data: bytes, marks: tuple[bytes, ...]) -> bool:
+    escaped = sum(data.count(b"\\" + mark) for mark in marks)
+    return escaped > 1 and 2 * escaped > sum(map(data.count, marks))
 
 
 def _has_line_numbers(data: bytes) -> bool:

@@ -16,7 +16,7 @@ _LARGEST_PASTE = 2**16
 _LONGEST_LOOKED_AT = 8
 _LONGEST_JOINED = 2**16
 _LINE_START = re.compile(
-    r"\[(?:rank\d|default\d|[IWEF][\d ])|[IWEF]\d{4} |File \"|frame #|Traceback |\d{4}-\d\d-"
+    r"\[(?:rank\d|default\d|[IWEF][\d ])|[IWEF]\d{4} |File \"|frame #|Traceback |\[?\d{4}-\d\d-"
     r"|(?:DEBUG|INFO|WARNING|ERROR|CRITICAL):\w|Exception raised from|terminate called|[\u2500-\u257f]{1,2}[ \u2500]"
 )
 _LINE_START_IN_MAIL = re.compile(r"\s|[\w.]{0,80}(?:Error|Exception|Warning):(?: |$)|\S{1,200}\.py:\d+: |={8}|-{8}")
@@ -150,7 +150,7 @@ def _is_credible(margin: _Margin, lines: list[str]) -> bool:
 
 def _is_torn(above: str, line: str, margin: _Margin) -> bool:
     """Inside brackets, quotes, a list or a word."""
-    if above.count("(", 0, -1) > above.count(")") or above.count('"') % 2 or above.endswith(","):
+    if above.count("(", 0, -1) > above.count(")") or above.count('"') % 2 or "," in (above[-1], line[0]):
         return True
     return margin.mid_word and line[0].islower() and (above[-1].isalpha() or above[-1] == " ")
 

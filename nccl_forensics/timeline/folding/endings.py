@@ -39,7 +39,10 @@ def _named_by(folder: Folder, fault: Fault) -> Process | None:
 
 
 def add_exit(folder: Folder, event: Exit) -> None:
-    folder.attempt.exits.append(event)
+    exits = folder.attempt.exits
+    # A summary prints the first failure last, which matters where the log has lost the lines before the summary.
+    came_first = event.root_cause and all(each.launcher == "summary" and not each.root_cause for each in exits)
+    exits.insert(0 if came_first else len(exits), event)
     for rank in _ranks_that_ended(folder, event):
         if rank is not None and not folder.identities.contradicts(event, rank):
             _end(folder.rank(rank), event)

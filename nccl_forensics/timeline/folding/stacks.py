@@ -1,6 +1,6 @@
 """Folding tracebacks and stack dumps."""
 
-from ...events import Event, Fingerprint, Kill, Stack
+from ...events import Event, Exit, Fingerprint, Kill, Stack
 from ..handlers import before_the_signal
 from ..model import Process
 from ..sites import site_of
@@ -34,7 +34,8 @@ def _stream(stack: Stack) -> object:
 
 
 def add_stack(folder: Folder, event: Stack) -> None:
-    if site_of(event.frames).is_launcher:
+    if site_of(event.frames).is_launcher or _is_torchruns_error(event):
+        _keep_launchers_error(folder, event)
         return
     process = folder.lent or folder.owner(event)
     if event.kind == "collective":
@@ -45,6 +46,16 @@ def add_stack(folder: Folder, event: Stack) -> None:
         _keep_sample(process, event)
     else:
         _add_traceback(folder, process, event)
+
+
+def _is_torchruns_error(stack: Stack) -> bool:
+    return stack.exception is not None and stack.exception.endswith("ChildFailedError")
+
+
+def _keep_launchers_error(folder: Folder, stack: Stack) -> None:
+    """Where the lines that say how the workers ended are lost, it still shows that one failed."""
+    if _is_torchruns_error(stack) and Exit not in folder.attempt.events.types:
+        folder.attempt.exits.append(Exit(stack.origin, stack.speaker, "other"))
 
 
 def _keep_call_site(waiter: Process | None, stack: Stack) -> None:
