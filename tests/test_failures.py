@@ -57,7 +57,7 @@ CASES = {
         lost_peer(5) + "-- Process 2 terminated with the following error:\n" + raised(None, "KeyError: 3"),
         "rank_exception", []),
     "NCCL's own CUDA call at start-up": (nccl(1, "Cuda failure 1 'invalid argument'", level="WARN"), "transport_setup", []),
-    "a lone waiter whose peers all left": (lost_peer(1) + ending([0, 1]).split("[1]:")[0], "uneven_dataset", []),
+    "a lone waiter whose peers all left": (lost_peer(1) + ending([0, 1]).split("[1]:")[0], "early_exit", []),
     "a heartbeat monitor's SIGKILL": ("Did not get subsequent heartbeat. Waited 600.00 seconds.\n" + ending([-15, -9]), "undetermined", []),
     "a bare SIGKILL": (lost_peer(0) + ending([1, -9]), "process_crash", [1]),
     "the launcher's own SIGKILL": (

@@ -14,10 +14,9 @@ from .testimony import Witness
 
 _PROMPT_WATCHDOG_MS = 200
 """The watchdog looks every 100 ms. Before its lines had a global rank, it slept for up to 10 s."""
-_AT_THE_LOOPS_END = {
-    Clue.AT_END, Clue.OTHERS_NEAR_END, Clue.OTHERS_IN_LAST_STEPS, Clue.OTHERS_AT_END,
-    Clue.FINISHED_FIRST, Clue.REPORTING,
-}  # fmt: skip
+_MAY_BE_OF_EVERY_STEP = {Place.METRIC, Place.EVALUATION, Place.EVALUATION_PASS}
+_AT_THE_LOOPS_END = {Clue.AT_END, Clue.OTHERS_IN_LAST_STEPS, Clue.FINISHED_FIRST, Clue.REPORTING}
+_ONE_CALL = {Clue.SAME_SITE, Clue.SAME_OP}
 _RANK0S_WORK = {Clue.WORKING, Clue.SAVING, Clue.EVALUATION_FAILED}
 _OWN_SIGNS = {Clue.SKIPPED, Clue.STOPPED_EARLY, Clue.EVALUATION_FAILED, Clue.FEWER_STEPS, Clue.NEW_PATH, Clue.WENT_ON}
 
@@ -91,12 +90,21 @@ def _testimony(case: _Case) -> bool:
 
 
 def _outvoted(case: _Case) -> bool:
-    if case.rest.call is None or case.odd.call is None:
+    if case.rest.call is None or case.odd.call is None or _the_many_may_have_run_out(case):
         return False
     # A rank that aborted on a wrong size beside two sides is accounted for, though it is on neither.
     aborted = sum(bool(each.echo("size_differs")) and not each.wait.frames for each in case.evidence.waiters)
     size = case.group_size - aborted * (Clue.OTHER_SIZE not in case.clues and case.odd.call is not None)
     return 2 * len(case.rest) > max(size, len(case.odd) + len(case.rest)) or _is_outnumbered(case)
+
+
+def _the_many_may_have_run_out(case: _Case) -> bool:
+    """Then the few are the ones with a batch more. It is seldom that several leave evaluation by an error."""
+    if not case.rest.is_at(AFTER_THE_LOOP) or case.odd.is_rank0:
+        return False
+    in_another_reduction = case.odd.is_at({Place.METRIC}) and case.rest.is_at({Place.METRIC})
+    several_in_a_step = len(case.odd) > 1 and not case.odd.places.isdisjoint(IN_A_STEP)
+    return several_in_a_step or (in_another_reduction and _ONE_CALL.isdisjoint(case.clues))
 
 
 def _is_outnumbered(case: _Case) -> bool:
@@ -112,8 +120,8 @@ def _past_the_loop(case: _Case) -> bool:
     if not case.all_heard or not case.odd.is_at(AFTER_THE_LOOP):
         return False
     is_few_at_the_end = len(case.odd) <= len(case.rest) and not _AT_THE_LOOPS_END.isdisjoint(case.clues)
-    if Place.METRIC in case.odd.places and not is_few_at_the_end:
-        return False  # the others may as well have passed over a reduction of every step
+    if case.odd.places & _MAY_BE_OF_EVERY_STEP and not is_few_at_the_end:
+        return False  # the others may as well have passed over its call, or left evaluation
     # Rank 0 may evaluate alone by mistake. No other rank does.
     all_should_evaluate = case.rest.is_at({Place.EVALUATION, Place.EVALUATION_PASS}) and not case.rest.is_rank0
     return all_should_evaluate or case.rest.is_at(IN_A_STEP | {Place.SOME_CALL})
@@ -124,7 +132,8 @@ def _left_evaluation(case: _Case) -> bool:
 
 
 def _past_the_last_steps(case: _Case) -> bool:
-    return case.odd.is_at(AFTER_THE_LOOP) and Clue.OTHERS_IN_LAST_STEPS in case.clues and not case.attempt.losses
+    is_past = case.odd.is_at(AFTER_THE_LOOP - _MAY_BE_OF_EVERY_STEP)
+    return is_past and Clue.OTHERS_IN_LAST_STEPS in case.clues and not case.attempt.losses
 
 
 def _main_process(case: _Case) -> bool:
@@ -135,9 +144,11 @@ def _main_process(case: _Case) -> bool:
 
 
 def _left(case: _Case) -> bool:
-    """One that left against one that waits may be the last two of many, and then the waiter had more to do."""
-    waiters = len(case.evidence.waiters)
-    return case.odd.is_at({Place.LEFT}) and (len(case.odd) < waiters or case.evidence.knows_size)
+    """Against as many that left, a waiter may have had more to do. Rank 0 often has, outside a step."""
+    if len(case.odd) < len(case.evidence.waiters):
+        return case.odd.is_at({Place.LEFT})
+    may_have_strayed = case.rest.is_rank0 and not case.rest.is_at(IN_A_STEP)
+    return case.odd.is_at({Place.LEFT}) and case.evidence.knows_size and not may_have_strayed
 
 
 def _alone(case: _Case) -> bool:
@@ -150,10 +161,13 @@ def _alone(case: _Case) -> bool:
 
 def _others_had_ended(case: _Case) -> bool:
     """A rank that is through with its program lingers while it shuts down, and its launcher then stops it."""
-    all_silent = case.rest.is_at({Place.SILENT, Place.BUSY}) and case.all_heard
-    return case.rest.is_at({Place.LEFT}) or (
-        all_silent and (case.evidence.lost_a_local_peer or (len(case.rest) > 2 and not case.evidence.lost_a_peer))
-    )
+    if case.rest.is_at({Place.LEFT}):
+        return True
+    if not case.all_heard or not case.rest.is_at({Place.SILENT, Place.BUSY}):
+        return False
+    evidence = case.evidence
+    would_have_timed_out = len(case.rest) > 2 and not _watchdogs_look_seldom(evidence.waiters)
+    return evidence.lost_a_local_peer if evidence.lost_a_peer else would_have_timed_out
 
 
 def _at_its_own_work(case: _Case) -> bool:

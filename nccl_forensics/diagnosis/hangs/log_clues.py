@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from ...events import Activity, Echo, Event, precedes
-from ...timeline import Attempt, Call, Process, site_of
+from ...timeline import DEFAULT_GROUP, Attempt, Call, Process, site_of
 from ...timeline.facts import (
     AFTER_THE_LOOP,
     IN_A_STEP,
@@ -173,15 +173,20 @@ class LogClues:
 
     def _went_on(self, odd: Cohort, rest: Cohort) -> Iterator[Seen]:
         """Rank 0 may do such things alone. Under NCCL the CPU goes on past a step that is stuck."""
-        if 0 in odd.ranks or odd.is_at(IN_A_STEP) or any(map(self.output.parting_words, rest.processes[:_SAMPLE])):
+        if 0 in odd.ranks or odd.is_at(IN_A_STEP) or not self.attempt.groups.keys() <= {DEFAULT_GROUP}:
             return
         said = [words for process in odd.processes[:_SAMPLE] if (words := self.output.parting_words(process))]
-        # A reduction that it is known to make may be one that the others passed over, after saying the same.
-        others_print = any(map(self.output.own_lines, rest.processes[:_SAMPLE]))
-        if said and said[0].activity in _AFTER_A_LOOP and (others_print or not odd.is_at({Place.METRIC})):
-            # An excerpt may leave out that the others said the same, and then it singles nobody out.
-            is_alone = others_print or not odd.is_at({Place.UNSEEN})
-            yield Seen(Clue.WENT_ON, said[0].event, [words.speakers[0] for words in said if is_alone])
+        others = [process for process in self._printers if process.rank not in odd.ranks][:_SAMPLE]
+        if not said or said[0].activity not in _AFTER_A_LOOP or any(map(self.output.parting_words, others)):
+            return
+        # An excerpt may leave out that the others said the same, and then it singles nobody out.
+        is_alone = bool(others) or (self.standoff.pattern is Pattern.APART and not odd.is_at({Place.METRIC}))
+        yield Seen(Clue.WENT_ON, said[0].event, [words.speakers[0] for words in said if is_alone])
+
+    @cached_property
+    def _printers(self) -> list[Process]:
+        sides = (process for side in self.standoff.sides for process in side.processes)
+        return list(filter(self.output.own_lines, dict.fromkeys([*self.attempt.ranks.values(), *sides])))
 
     def _others_words(self, odd: Cohort, rest: Cohort) -> Iterator[Seen]:
         for words in (self.output.last_words(rest), self.output.unowned_words):

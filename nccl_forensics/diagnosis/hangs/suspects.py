@@ -38,17 +38,12 @@ def _out_of_line(everyone: Cohort, output: Output) -> list[Suspect]:
     if everyone.call is None or everyone.call.is_identified or not everyone.is_named:
         return []
     odd = set(output.odd_ones_out(everyone.processes)) or _without_earlier_timeout(everyone)
-    rest = [process for process in everyone.processes if process not in odd]
-    return [Suspect(_waiting(sorted(odd, key=lambda each: each.rank or 0)), _waiting(rest))] if odd else []
+    return [Suspect(*everyone.split(odd))] if odd else []
 
 
 def _without_earlier_timeout(everyone: Cohort) -> set[Process]:
     spared = {process for process in everyone.processes if not swallowed_a_timeout(process)}
     return spared if len(spared) < len(everyone) else set()
-
-
-def _waiting(processes: list[Process]) -> Cohort:
-    return Cohort.waiting([(process, process.wait) for process in processes])
 
 
 def _with_its_parts(side: Cohort, standoff: Standoff, output: Output) -> list[Suspect]:

@@ -52,6 +52,12 @@ class Cohort:
         """Whether it is certainly at one of these."""
         return self.places <= set(places)
 
+    def split(self, some: set[Process]) -> tuple["Cohort", "Cohort"]:
+        """Of a cohort that waits, these ranks and the others."""
+        calls = list(zip(self.processes, self.calls, strict=True))
+        these, others = ([each for each in calls if (each[0] in some) is is_in] for is_in in (True, False))
+        return self.waiting(these), self.waiting(others)
+
     @classmethod
     def joined(cls, cohorts: list["Cohort"]) -> "Cohort":
         processes = [process for each in cohorts for process in each.processes]
