@@ -2,7 +2,7 @@
 
 waits, testimony, standoff   deduce who waits for whom, and which ranks stand against which
 suspects                     lists each side that may have left the common path
-log_clues, source_clues      say what is known of a suspect
+clues                        says what the logs and the source show of a suspect
 table                        gives the points of every story for every place and clue
 grounds                      says what singles a suspect out
 weighing                     adds up, decides the cause and the ranks, and sets the confidence

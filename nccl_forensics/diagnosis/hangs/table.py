@@ -205,7 +205,6 @@ CLUES: dict[C, dict[Story, int]] = {
 
     C.AT_START: {UNEVEN: -1, EVALUATION: 1},
     C.IN_MID_LOOP: {UNEVEN: -3},
-    C.NEAR_END: {},
     C.IN_LAST_STEPS: {SKIPPED: -1, SLOW: -5, STALLED: -2},
     C.AT_END: {UNEVEN: 1, BARRIER: 1},
     C.OTHERS_AT_START: {UNEVEN: -3},

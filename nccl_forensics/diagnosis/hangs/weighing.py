@@ -11,9 +11,8 @@ from ...events import Event, Stack, precedes
 from ...timeline import Attempt, Process
 from ...timeline.facts import Cohort, Output, Place
 from ..findings import Action, Cause, Claim, Confidence, Finding, Outcome
-from .clues import Clue, Seen
+from .clues import Clue, Seen, clue_readers
 from .grounds import Ground, ground_for
-from .log_clues import LogClues
 from .standoff import Pattern, Standoff, find_standoff, frozen
 from .suspects import Suspect, suspects_in
 from .table import CAUSES, CLUES, PLACES, UNLISTED, Story
@@ -86,11 +85,7 @@ def explain_silence(attempt: Attempt) -> list[Hang]:
 def weigh(attempt: Attempt, standoff: Standoff, program: "Program | None" = None) -> list[Hypothesis]:
     """Likeliest first."""
     output = Output(attempt)
-    readers = [LogClues(attempt, standoff, output).on]
-    if program:
-        from .source_clues import SourceClues
-
-        readers.append(SourceClues(attempt, standoff, program).on)
+    readers = clue_readers(attempt, standoff, output, program)
     hypotheses = []
     for suspect in suspects_in(standoff, output):
         clues = {seen.clue: seen for read in readers for seen in read(suspect)}

@@ -7,8 +7,8 @@ from ...hazards import SWALLOWED, Program
 from ...timeline import Attempt
 from ..findings import Finding
 from ..hangs import Hang
-from ..hangs.source_clues import Fit
-from ..hangs.source_sites import SourceSites
+from ..hangs.clues.source import Fit
+from ..hangs.clues.source_sites import SourceSites
 from .evidence import Account, Evidence, GuiltyCode, Location
 
 _MAX_SHOWN = 7

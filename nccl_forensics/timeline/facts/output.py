@@ -166,8 +166,13 @@ class Output:
             (line for line in reversed(self.own_lines(process)) if line.total and line.activity in _LOOPS), None
         )
 
-    def gives_total(self, process: Process, total: int | None) -> bool:
-        return any(line.total == total for line in self.own_lines(process))
+    def with_total(self, cohort: Cohort, total: int | None) -> list[Process]:
+        return [each for each in cohort.processes if any(line.total == total for line in self.own_lines(each))]
+
+    @cached_property
+    def has_taken_a_step(self) -> bool:
+        """A bar that is full may be that of any start-up work."""
+        return any(is_training_step(line) and line.step not in (0, line.total) for line in self._attempt.progress)
 
     @cached_property
     def has_passed_an_epoch(self) -> bool:

@@ -1,14 +1,14 @@
-"""What is known of a suspect, beyond where it stands. An unknown fact gives no clue."""
+"""The clues that the table knows."""
 
 from collections.abc import Sequence
 from enum import Enum
 from typing import TYPE_CHECKING, NamedTuple
 
-from ...events import Event
-from ...timeline import Process
+from ....events import Event
+from ....timeline import Process
 
 if TYPE_CHECKING:
-    from .source_clues import Fit
+    from .source import Fit
 
 
 class Clue(Enum):
@@ -48,7 +48,6 @@ class Clue(Enum):
 
     AT_START = "its output stops at the start of a later epoch"
     IN_MID_LOOP = "its output stops in the middle of an epoch"
-    NEAR_END = "its output stops near the end of an epoch"
     IN_LAST_STEPS = "its output stops within a step or two of a loop's end"
     AT_END = "its output shows the end of an epoch"
     OTHERS_AT_START = "the others have begun another epoch"

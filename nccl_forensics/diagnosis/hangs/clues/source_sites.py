@@ -2,9 +2,9 @@
 
 import functools
 
-from ...events import Frame
-from ...hazards import Hazard, Match, Program, Reach, SourceFile
-from ...timeline import Attempt, Call, site_of
+from ....events import Frame
+from ....hazards import Hazard, Match, Program, Reach, SourceFile
+from ....timeline import Attempt, Call, site_of
 
 
 class SourceSites:

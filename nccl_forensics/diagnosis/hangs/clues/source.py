@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from ...hazards import (
+from ....hazards import (
     GUARDED_BARRIER,
     GUARDED_COLLECTIVE,
     JOINED_EVALUATION,
@@ -15,12 +15,12 @@ from ...hazards import (
     Reach,
     SourceFile,
 )
-from ...timeline import Attempt, Call
-from ...timeline.facts import IN_A_STEP, Cohort, Place
-from .clues import Clue, Seen
+from ....timeline import Attempt, Call
+from ....timeline.facts import IN_A_STEP, Cohort, Place
+from ..standoff import Pattern, Standoff
+from ..suspects import Suspect
+from .kinds import Clue, Seen
 from .source_sites import SourceSites, could_be
-from .standoff import Pattern, Standoff
-from .suspects import Suspect
 
 
 class Fit(NamedTuple):
