@@ -2,15 +2,10 @@
 
 from collections.abc import Callable
 from enum import Enum
-from typing import NamedTuple
 
-from ....events import StuckWork
-from ....timeline import DEFAULT_GROUP, Attempt, Process, site_of
-from ....timeline.facts import AFTER_THE_LOOP, IN_A_STEP, Cohort, Completeness, Place
 from ..clues import Clue, Seen
 from ..standoff import Pattern, Standoff
 from ..suspects import Suspect
-from ..testimony import Witness
 from .absent import at_its_own_work, elimination, left, testimony
 from .case import Case
 from .silence import silence
