@@ -1,6 +1,6 @@
 PYTHON ?= python3
 
-.PHONY: demo test lint golden accuracy bench lab
+.PHONY: demo test lint golden field accuracy bench lab
 
 demo: .venv/.installed
 	.venv/bin/nccl-forensics analyze sample_logs/nccl_uneven_dataset
@@ -13,9 +13,13 @@ lint: .venv/.installed
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
 
-# Rewrites tests/golden. Read the diff.
+# Rewrites tests/golden, and the table in docs/causes.md. Read the diff.
 golden: .venv/.installed
 	UPDATE_GOLDEN=1 .venv/bin/pytest tests/test_samples.py
+	.venv/bin/python -m tests.table_page
+
+field: .venv/.installed
+	.venv/bin/python -m tests.field
 
 accuracy: .venv/.installed
 	.venv/bin/python -m tests.accuracy 5000 --first 120000

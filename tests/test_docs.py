@@ -7,6 +7,7 @@ import pytest
 import nccl_forensics
 from nccl_forensics.diagnosis.wording.advice import FAULTHANDLER_LINES
 from nccl_forensics.diagnosis.wording.explain import causes
+from tests import table_page
 from tests.conftest import ROOT
 from tests.recipes import run_shell
 
@@ -45,6 +46,10 @@ def test_the_manual_keeps_up_with_the_code():
     )
     assert all(f"| `{cause}` |" in (ROOT / "docs" / "causes.md").read_text() for cause in causes())
     assert blocks((ROOT / "docs" / "collecting.md").read_text(), "python")[0].split() == FAULTHANDLER_LINES.split()
+
+
+def test_the_manual_shows_the_real_table():
+    assert table_page.PAGE.read_text() == table_page.page()
 
 
 def test_links_lead_somewhere():

@@ -88,7 +88,7 @@ def find_standoff(attempt: Attempt) -> Standoff | None:
     if not waiters:
         return _testified(evidence, testimony.by_tally(attempt) or testimony.by_launches(attempt), [])
     links = waits.links_of(attempt)
-    return _by_numbers(evidence, links) or _by_sites(evidence) or _by_groups(evidence) or _by_absence(evidence, links)
+    return _by_numbers(evidence, links) or _by_sites(evidence) or _by_absence(evidence, links)
 
 
 def frozen(attempt: Attempt) -> Standoff:
@@ -108,7 +108,7 @@ def _by_numbers(evidence: Completeness, links: list[Link]) -> Standoff | None:
     if sides := next(filter(None, map(by_call, attempt.groups.values())), None):
         return Standoff(Pattern.APART, sides, evidence, links=links)
     idle = _testified(evidence, testimony.by_counters(attempt, links), links)
-    return idle or _staggered(evidence, links) or _cycle(evidence, links)
+    return idle or _staggered(evidence, links) or _by_groups(evidence) or _cycle(evidence, links)
 
 
 def _testified(evidence: Completeness, word: Testimony | None, links: list[Link]) -> Standoff | None:
@@ -162,7 +162,7 @@ def _wait_for_each_other(attempt: Attempt, one: Cohort, other: Cohort) -> bool:
         return _needs(attempt, one, other) and _needs(attempt, other, one)
     # Where no line names a group, unlike calls at two numbers are out of step, be they in one group or in two.
     group = attempt.groups.get(mine.group or "")
-    are_collectives = not mine.is_point_to_point and not theirs.is_point_to_point
+    are_collectives = all(call.op and call.seq_num and not call.is_point_to_point for call in (mine, theirs))
     return group is not None and group.assumed and are_collectives and one.places.isdisjoint(other.places)
 
 

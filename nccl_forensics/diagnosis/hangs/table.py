@@ -183,7 +183,7 @@ CLUES: dict[C, dict[Story, int]] = {
     C.ONE_DIMENSION: {SHAPE: 4},
     C.OTHER_CALL: {SHAPE: -6},
     C.OTHER_SIZE: {SHAPE: 2},
-    C.MANY_SIZES: {SHAPE: 3},
+    C.MANY_SIZES: {SHAPE: 5},
     C.SIZES_ALIKE: {SHAPE: 7},
     C.NEXT_LINE: {UNEVEN: 2},
     C.FURTHER: {UNEVEN: 1, BARRIER: 1},

@@ -164,7 +164,11 @@ def _conclude(lead: Hang) -> None:
 def _confidence(lead: Hang) -> Confidence:
     if lead.cause is Cause.UNDETERMINED or lead.share < MEDIUM or _sees_one_side(lead):
         return Confidence.LOW
-    if lead.share < HIGH or lead.ground in (None, Ground.SILENCE, Ground.OWN_WORK, Ground.ELIMINATION):
+    if (
+        lead.share < HIGH
+        or lead.standoff.pattern is Pattern.FROZEN
+        or lead.ground in (None, Ground.SILENCE, Ground.OWN_WORK, Ground.ELIMINATION)
+    ):
         return Confidence.MEDIUM
     # An idle rank may as well be blocked behind a call that no counter shows.
     is_only_idle = lead.hypothesis.story is Story.SLOW and Clue.AT_WORK not in lead.hypothesis.clues

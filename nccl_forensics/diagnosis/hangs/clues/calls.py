@@ -40,7 +40,12 @@ class CallClues(Reader):
         call = self.standoff.call
         if call is None or call.seq_num is None or call.mismatch or self.attempt.uses_gloo:
             return None
-        return call if call.seq_num <= _FIRST_CALLS and not self.output.has_taken_a_step else None
+        furthest = max((side.call.seq_num or 0 for side in self.standoff.sides if side.call), default=0)
+        return (
+            call
+            if call.seq_num <= _FIRST_CALLS and furthest < _FAR_AHEAD and not self.output.has_taken_a_step
+            else None
+        )
 
     def of_the_sides(self, odd: Cohort, rest: Cohort) -> Iterator[Seen]:
         yield from _makers(odd, rest)

@@ -63,10 +63,14 @@ class WordClues(Reader):
 
     def _after_a_loop(self, odd: Cohort) -> list[Words]:
         """Rank 0 may say such things alone, and so may a subgroup. Under NCCL a CPU goes on past a stuck step."""
-        if 0 in odd.ranks or odd.is_at(IN_A_STEP) or not self.attempt.groups.keys() <= {DEFAULT_GROUP}:
+        if 0 in odd.ranks or odd.is_at(IN_A_STEP) or self._has_subgroups:
             return []
         said = filter(None, map(self.output.parting_words, odd.processes[:_SAMPLE]))
         return [words for words in said if words.activity in _AFTER_A_LOOP]
+
+    @cached_property
+    def _has_subgroups(self) -> bool:
+        return any(process.wait.group != DEFAULT_GROUP for process in self.standoff.waiters)
 
     @cached_property
     def _printers(self) -> list[Process]:

@@ -46,6 +46,11 @@ def own_words(case: Case) -> bool:
     return any(len(case.clues[clue].speakers) == len(case.odd) for clue in _OWN_SIGNS & case.clues.keys())
 
 
+def _was_seen_to_the_end(case: Case) -> bool:
+    """In files that were cut, some rank always seems to have got furthest."""
+    return bool(case.attempt.kills) and not case.attempt.losses
+
+
 def guard(case: Case) -> bool:
     return any(seen.fit and len(seen.speakers) == len(case.odd) for seen in case.clues.values())
 
@@ -78,5 +83,5 @@ _GROUNDS: dict[Pattern, dict[Ground, _Test]] = {
         Ground.OWN_WORDS: own_words,
         Ground.NO_TIMEOUT: lambda case: Clue.OTHERS_SWALLOWED_A_TIMEOUT in case.clues,
     },
-    Pattern.FROZEN: {Ground.OWN_WORDS: own_words},
+    Pattern.FROZEN: {Ground.OWN_WORDS: lambda case: own_words(case) and _was_seen_to_the_end(case)},
 }

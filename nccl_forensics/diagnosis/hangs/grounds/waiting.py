@@ -31,7 +31,8 @@ def _the_many_may_have_run_out(case: Case) -> bool:
 def _is_outnumbered(case: Case) -> bool:
     """Among the ranks that an excerpt shows. Unless these are in a step, the unseen may well be on its side."""
     if case.odd.is_rank0:
-        return len(case.rest) > 1
+        is_surely_rank0 = case.odd.calls[0].event.speaker.rank == 0  # and not the first of a subgroup
+        return len(case.rest) > (1 if is_surely_rank0 else 2)
     return len(case.rest) >= 3 * len(case.odd) and case.rest.is_at(IN_A_STEP)
 
 
