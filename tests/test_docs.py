@@ -56,3 +56,9 @@ def test_links_lead_somewhere():
     for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
         for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
             assert (page.parent / target).exists(), (page, target)
+
+
+def test_the_files_that_the_guide_to_extending_names_exist():
+    paths = re.findall(r"`(\w+/[\w/.]*)`", (ROOT / "docs" / "extending.md").read_text())
+    assert paths
+    assert [path for path in paths if not any((top / path).exists() for top in (ROOT, ROOT / "nccl_forensics"))] == []
