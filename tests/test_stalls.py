@@ -75,7 +75,6 @@ NAMED = {
         in_backward(1, 2) + traceback(0, GLOO_CLOSED, (60, "main"), (9, "save_model"), inner=BARRIER), "rank0_only_barrier", [0]),
     "rank 0 alone after training": ("Training complete\n" + timeout(0, numel=1), "rank0_only_barrier", [0]),
     "a peer's length read as an op": (checked(1, (8, "ALLREDUCE", [64000]), 0, (0, "REDUCE")), "rank0_only_barrier", [0]),
-    "back in training while others evaluate": (in_evaluation(0, 2) + in_backward(1), "evaluate_exception", [1]),
     "a logged error in evaluation": ("[rank 1] evaluation failed\n" + in_evaluation(0) + in_backward(1), "evaluate_exception", [1]),
     "a skipped batch": ("[rank 3] skipping this batch\n" + timeouts([0, 1, 2]) + timeout(3, numel=1), "conditional_collective", [3]),
     "a stray broadcast": (timeouts([0, 2, 3]) + timeout(1, op="BROADCAST", numel=300), "conditional_collective", [1]),
@@ -325,3 +324,13 @@ def test_a_silent_file_blames_nobody_when_others_stop_in_mid_report(folder):
     )
     verdict = analyze(logs, world_size=4).verdict
     assert (verdict.culprit_ranks, verdict.suspect_ranks) == ([], [2])
+
+
+def test_a_rank_that_trains_while_others_evaluate_may_only_have_had_a_batch_more():
+    report = analyze_text(in_evaluation(0, 2) + in_backward(1))
+    assert (report.verdict.cause, report.verdict.culprit_ranks, report.verdict.suspect_ranks) == (
+        "evaluate_exception",
+        [],
+        [1],
+    )
+    assert report.to_dict()["alternatives"][0]["cause"] == "uneven_dataset"

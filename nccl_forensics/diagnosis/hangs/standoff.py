@@ -171,7 +171,7 @@ def _needs(attempt: Attempt, side: Cohort, other: Cohort) -> bool:
     call = side.calls[0]
     if call.is_point_to_point or (group := attempt.groups.get(call.group or "")) is None:
         return call.backend == "gloo" and other.calls[0].backend == "nccl"
-    numbers = [getattr(each.event, "group_rank", None) for each in side.calls]
+    numbers = [each.event.speaker.group_rank for each in side.calls]
     keeps_numbers = numbers == [process.rank for process in side.processes]
     return group.name == DEFAULT_GROUP or (
         keeps_numbers and all((rank or 0) < group.least_size for rank in other.ranks)

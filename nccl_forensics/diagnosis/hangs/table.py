@@ -106,7 +106,7 @@ PLACES: dict[Story, list[Row]] = {
         Row({P.UNSEEN}, _CALLS - _BARRIERS, -4, "its own report may be missing"),
     ],
     EVALUATION: [
-        Row(IN_A_STEP | {P.NEW_PASS}, _EVALUATING | {P.EVALUATION_BARRIER}, 2, "it trains again, and they evaluate"),
+        Row(IN_A_STEP | {P.NEW_PASS}, _EVALUATING | {P.EVALUATION_BARRIER}, 3, "it trains again, and they evaluate"),
         Row(AFTER_THE_LOOP - _EVALUATING, _EVALUATING, 1, "it has left evaluation, and they have not"),
         Row({P.LEFT}, _EVALUATING | {P.EVALUATION_BARRIER}, 3, "it ended without evaluation's call"),
         Row(_NO_WORD | {P.SOME_CALL, P.OTHER_CALL}, _EVALUATING, -2, "it may have gone on"),

@@ -51,7 +51,10 @@ def _common_words(cohort: Cohort) -> str:
     if all(call.is_barrier for call in cohort.calls):
         return "a barrier"
     in_step = all(call.site.phases & {"backward", "buffer_sync"} for call in cohort.calls)
-    return "a training step" if in_step else "collectives"
+    if in_step:
+        return "a training step"
+    ops = {call.op for call in cohort.calls}
+    return call_in_words(Call(cohort.call.event, op=ops.pop())) if len(ops) == 1 else "a collective"
 
 
 def _in_the_very_call(cohort: Cohort) -> list[Process]:
