@@ -7,6 +7,7 @@ from .silence import watchdogs_look_seldom
 
 _MAY_BE_OF_EVERY_STEP = {Place.METRIC, Place.EVALUATION, Place.EVALUATION_PASS}
 _AT_THE_LOOPS_END = {Clue.AT_END, Clue.OTHERS_IN_LAST_STEPS, Clue.FINISHED_FIRST, Clue.REPORTING}
+_ERRORS = {Clue.EVALUATION_FAILED, Clue.CAUGHT_AN_ERROR, Clue.EVALUATION_SWALLOWS}
 _ONE_CALL = {Clue.SAME_SITE, Clue.SAME_OP}
 
 
@@ -20,12 +21,19 @@ def outvoted(case: Case) -> bool:
 
 
 def _the_many_may_have_run_out(case: Case) -> bool:
-    """Then the few are the ones with a batch more. It is seldom that several leave evaluation by an error."""
+    """Then the few are the ones with a batch more."""
     if not case.rest.is_at(AFTER_THE_LOOP) or case.odd.is_rank0:
         return False
     in_another_reduction = case.odd.is_at({Place.METRIC}) and case.rest.is_at({Place.METRIC})
-    several_in_a_step = len(case.odd) > 1 and not case.odd.places.isdisjoint(IN_A_STEP)
-    return several_in_a_step or (in_another_reduction and _ONE_CALL.isdisjoint(case.clues))
+    is_unexplained = len(case.odd) > 1 or (Place.EVALUATION in case.rest.places and not _suggests_an_error(case))
+    return (is_unexplained and not case.odd.places.isdisjoint(IN_A_STEP)) or (
+        in_another_reduction and _ONE_CALL.isdisjoint(case.clues)
+    )
+
+
+def _suggests_an_error(case: Case) -> bool:
+    """Loops that differ in length would have hung the first evaluation."""
+    return not _ERRORS.isdisjoint(case.clues) or any(line.activity == "scored" for line in case.attempt.progress)
 
 
 def _is_outnumbered(case: Case) -> bool:
