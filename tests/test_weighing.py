@@ -53,6 +53,11 @@ HANGS = {
     "the CPU began to evaluate over a stuck step": ("Running evaluation\n" + timeout(0), "uneven_dataset", []),
     "a barrier while rank 0 is at its last step": (bar(19, 20) + spawned(1, GLOO_TIMEOUT, BARRIER), "uneven_dataset", [1]),
     "spawn had nobody left to stop": ("saving the model\n" + spawned(0, LOCAL_CLOSED, BARRIER, stopped=0), "rank0_only_barrier", [0]),
+    "a paste that starts inside spawn's traceback hides whom it stopped": (
+        f'  File "{SITE}/torch/multiprocessing/spawn.py", line 215, in join\n    raise ProcessRaisedException(msg)\n'
+        + spawned(0, LOCAL_CLOSED, BACKWARD, stopped=0), "undetermined", []),
+    "of two ranks, the one in a scalar may have begun to wait first": (timeout(1, numel=1) + ending([-15, -6]), "slow_rank", []),
+    "the many may have run out before a gather": (timeouts([0, 1, 3], numel=1) + timeout(2, op="ALLGATHER", numel=64), "conditional_collective", []),
     "torchrun had nobody left to stop": (backward(0, error=LOCAL_CLOSED) + ending([1]), "uneven_dataset", []),
     "finished while a peer is in a step": ("Training complete\n" + barrier(0) + backward(1), "uneven_dataset", [0]),
     "an epoch's summary from one rank, and no sizes": (

@@ -9,6 +9,8 @@ from ...timeline import DEFAULT_GROUP, Attempt, Call, Process, Tally
 from ...timeline.facts import Cohort, Place, absent_cohorts, largest_cohort
 from .waits import Link
 
+_LEAST_TIMEOUT_S = 60
+"""A monitored barrier's line gives no timeout, and a shorter bar would hardly outlast one."""
 _BUFFERED_CALLS = 48
 """A killed process loses what C's stdio still held: up to 8 KB, or about this many COLL lines."""
 
@@ -157,7 +159,7 @@ def _moved_on(bar: Progress, bars: list[Progress]) -> Progress | None:
 
 def _spans_the_wait(bar: Progress, call: Call, bars: list[Progress]) -> bool:
     if bar.activity == "preparing" and isinstance(call.event, Echo) and call.event.kind == "barrier_reached":
-        return True
+        return (bar.elapsed_s or 0) >= _LEAST_TIMEOUT_S
     waited = (getattr(call.event, "ran_ms", None) or call.timeout_ms or 0) / 1000
     return _is_own_work(bar, bars) and 0.9 * waited <= (bar.elapsed_s or 0) <= 1.05 * waited
 

@@ -5,7 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from ...events import Stack
 from ..model import Attempt, Call, Process, State
+from ..sites import site_of
 from .places import Place, places_of
 
 _MAX_ABSENT = 4096
@@ -141,11 +143,18 @@ class Completeness:
     def places_of_the_unlisted(self) -> frozenset[Place]:
         """Of ranks that no line shows. If a launcher had nobody to stop, those on its node had ended."""
         launchers = {exit.launcher for exit in self.attempt.exits}
-        if self.attempt.terminated or not ("spawn" in launchers or self._only_waiters_failed):
+        may_have_stopped_some = self.attempt.terminated or self._starts_inside_the_launchers_error
+        if may_have_stopped_some or not ("spawn" in launchers or self._only_waiters_failed):
             return frozenset({Place.UNSEEN})
         if self.lost_a_local_peer:
             return frozenset({Place.LEFT})
         return frozenset({Place.UNSEEN} if "spawn" in launchers else {Place.LEFT, Place.UNSEEN})
+
+    @property
+    def _starts_inside_the_launchers_error(self) -> bool:
+        """A launcher names the workers that it stops before its traceback."""
+        stacks = self.attempt.events.only(Stack)
+        return any(not stack.whole and site_of(stack.frames).is_launcher for stack in stacks[:1])
 
     @property
     def _only_waiters_failed(self) -> bool:

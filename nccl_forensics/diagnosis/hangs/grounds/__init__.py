@@ -83,5 +83,7 @@ _GROUNDS: dict[Pattern, dict[Ground, _Test]] = {
         Ground.OWN_WORDS: own_words,
         Ground.NO_TIMEOUT: lambda case: Clue.OTHERS_SWALLOWED_A_TIMEOUT in case.clues,
     },
-    Pattern.FROZEN: {Ground.OWN_WORDS: lambda case: own_words(case) and _was_seen_to_the_end(case)},
+    Pattern.FROZEN: {
+        Ground.OWN_WORDS: lambda case: own_words(case) and len(case.odd) == 1 and _was_seen_to_the_end(case)
+    },
 }

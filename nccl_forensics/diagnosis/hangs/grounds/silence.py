@@ -1,10 +1,11 @@
 """When it tells against a rank that it printed no timeout."""
 
 from ....events import StuckWork
-from ....timeline import DEFAULT_GROUP, Process, site_of
+from ....timeline import DEFAULT_GROUP, Attempt, Process, site_of
 from ....timeline.facts import Completeness, Place
 from .case import Case
 
+_SCALARS = 16
 _PROMPT_WATCHDOG_MS = 200
 """The watchdog looks every 100 ms. Before its lines had a global rank, it slept for up to 10 s."""
 
@@ -54,10 +55,17 @@ def _may_be_a_waiter(evidence: Completeness, process: Process) -> bool:
         return True
     if evidence.lost_a_peer and not attempt.world_size_known:
         return _may_have_lost_another(evidence, process)
-    if len(waiters) == 1 and isinstance(waiters[0].wait.event, StuckWork) and not attempt.exits:
-        return True  # the log may stop between the two ranks' timeouts
+    if len(waiters) == 1 and _may_have_begun_first(waiters[0], attempt):
+        return True
     by_torchrun = any(exit.launcher in ("torchrun", "summary") for exit in attempt.exits)
     return watchdogs_look_seldom(waiters) and (by_torchrun or (attempt.world_size_known and not attempt.exits))
+
+
+def _may_have_begun_first(waiter: Process, attempt: Attempt) -> bool:
+    """The log may stop between two ranks' timeouts. And a rank that runs out early begins to wait before its peer."""
+    if not isinstance(waiter.wait.event, StuckWork):
+        return False
+    return not attempt.exits or (waiter.wait.op == "ALLREDUCE" and (waiter.wait.numel or 0) <= _SCALARS)
 
 
 def _may_have_lost_another(evidence: Completeness, process: Process) -> bool:

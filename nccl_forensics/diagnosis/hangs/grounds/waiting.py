@@ -7,7 +7,10 @@ from .silence import watchdogs_look_seldom
 
 _MAY_BE_OF_EVERY_STEP = {Place.METRIC, Place.EVALUATION, Place.EVALUATION_PASS}
 _AT_THE_LOOPS_END = {Clue.AT_END, Clue.OTHERS_IN_LAST_STEPS, Clue.FINISHED_FIRST, Clue.REPORTING}
-_ERRORS = {Clue.EVALUATION_FAILED, Clue.CAUGHT_AN_ERROR, Clue.EVALUATION_SWALLOWS}
+_DETOURS = {
+    Clue.EVALUATION_FAILED, Clue.CAUGHT_AN_ERROR, Clue.EVALUATION_SWALLOWS, Clue.SKIPPED, Clue.TRAINS_AGAIN,
+    Clue.STEP_SWALLOWS, Clue.LOCAL_EXIT,
+}  # fmt: skip
 _ONE_CALL = {Clue.SAME_SITE, Clue.SAME_OP}
 
 
@@ -24,16 +27,15 @@ def _the_many_may_have_run_out(case: Case) -> bool:
     """Then the few are the ones with a batch more."""
     if not case.rest.is_at(AFTER_THE_LOOP) or case.odd.is_rank0:
         return False
-    in_another_reduction = case.odd.is_at({Place.METRIC}) and case.rest.is_at({Place.METRIC})
-    is_unexplained = len(case.odd) > 1 or (Place.EVALUATION in case.rest.places and not _suggests_an_error(case))
-    return (is_unexplained and not case.odd.places.isdisjoint(IN_A_STEP)) or (
-        in_another_reduction and _ONE_CALL.isdisjoint(case.clues)
-    )
+    if not case.odd.places.isdisjoint(IN_A_STEP):
+        return len(case.odd) > 1 or not _suggests_a_detour(case)
+    return case.odd.is_at({Place.METRIC}) and Place.METRIC in case.rest.places and _ONE_CALL.isdisjoint(case.clues)
 
 
-def _suggests_an_error(case: Case) -> bool:
+def _suggests_a_detour(case: Case) -> bool:
     """Loops that differ in length would have hung the first evaluation."""
-    return not _ERRORS.isdisjoint(case.clues) or any(line.activity == "scored" for line in case.attempt.progress)
+    has_evaluated = any(line.activity == "scored" for line in case.attempt.progress)
+    return not _DETOURS.isdisjoint(case.clues) or (has_evaluated and Place.EVALUATION in case.rest.places)
 
 
 def _is_outnumbered(case: Case) -> bool:
