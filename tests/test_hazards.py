@@ -271,7 +271,7 @@ PROGRAMS = {
 def reported(tmp_path, text):
     (tmp_path / "job.py").write_text(text)
     program = load_program([str(tmp_path)], [])
-    found = [(hazard.place.line, hazard.code) for hazard in program.sure_hazards()]
+    found = [(hazard.place.line, hazard.code) for hazard in program.listed()]
     assert not program.unread
     return found
 
@@ -288,7 +288,7 @@ def test_only_the_marked_lines_are_reported(tmp_path, name):
 @pytest.mark.parametrize("test", RANK_0_TESTS)
 def test_spellings_of_rank_0(tmp_path, test):
     (tmp_path / "job.py").write_text(f"{HEAD}{HELPERS}if {test}:\n    dist.barrier()\n")
-    (hazard,) = load_program([str(tmp_path)], []).sure_hazards()
+    (hazard,) = load_program([str(tmp_path)], []).listed()
     assert hazard.selection.is_rank0
 
 
@@ -310,9 +310,15 @@ def test_the_fixed_code_of_the_explain_pages_is_quiet(tmp_path, cause):
 
 
 def test_of_the_lab_only_the_faulty_programs_are_reported():
-    hazards = load_program([str(ROOT / "tests/lab/jobs")], []).sure_hazards()
+    hazards = load_program([str(ROOT / "tests/lab/jobs")], []).listed()
     names = {hazard.place.file.rpartition("/")[2] for hazard in hazards}
-    assert names == {"conditional_collective.py", "evaluate_exception.py", "rank0_only_barrier.py"}
+    assert names == {
+        "common.py",
+        "conditional_collective.py",
+        "early_exit.py",
+        "evaluate_exception.py",
+        "rank0_only_barrier.py",
+    }
 
 
 @pytest.mark.parametrize(
@@ -330,7 +336,7 @@ def test_of_the_lab_only_the_faulty_programs_are_reported():
 def test_a_hostile_file_does_not_hide_the_others(tmp_path, content):
     (tmp_path / "a.py").write_bytes(content)
     (tmp_path / "b.py").write_text(HEAD + "def f():\n    f()\nif rank == 0:\n    f()\n    dist.barrier()\n")
-    assert [hazard.code for hazard in load_program([str(tmp_path)], []).sure_hazards()] == ["NF101"]
+    assert [hazard.code for hazard in load_program([str(tmp_path)], []).listed()] == ["NF101"]
 
 
 def pasted(text):
@@ -354,7 +360,7 @@ def pasted(text):
     ],
 )
 def test_pasted_fragments(text, lines):
-    assert [hazard.place.line for hazard in pasted(text).sure_hazards()] == lines
+    assert [hazard.place.line for hazard in pasted(text).listed()] == lines
 
 
 FRAGMENTS = [

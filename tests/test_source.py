@@ -1,6 +1,8 @@
 """Diagnosis with the training code at hand."""
 
 import json
+import re
+import shlex
 
 import pytest
 
@@ -154,3 +156,134 @@ def test_a_guarded_rank_that_waits_with_others_for_a_late_one_is_not_blamed(diag
         "slow_rank",
         [3],
     )
+
+
+HEAD = """\
+import time, torch
+import torch.distributed as dist
+from torch.nn.parallel import DistributedDataParallel as DDP
+from torch.utils.data import DataLoader, DistributedSampler
+"""
+EPOCHS = (
+    HEAD
+    + """\
+class Net(torch.nn.Module):
+    def __init__(self):
+        self.body, self.extra = torch.nn.Linear(4, 4), torch.nn.Linear(4, 4)
+    def forward(self, x):
+        {forward}
+        return self.body(x)
+def batches(data):
+    {batches}
+    return loader
+def meet():
+    dist.barrier()
+def main():
+    model = DDP(Net())
+    for epoch in range(3):
+        for batch in batches(data):
+            model(batch).backward()
+        {after}
+main()
+"""
+)
+SAMPLED = "loader = DataLoader(data, sampler=DistributedSampler(data))"
+SHARDED = "mine = data[dist.get_rank() :: dist.get_world_size()]\n    loader = DataLoader(mine)"
+FILTERED = SAMPLED + "\n    loader = [batch for batch in loader if batch.any()]"
+
+
+def epochs(forward="pass", batches=SAMPLED, after="dist.all_reduce(score)"):
+    return EPOCHS.format(forward=forward, batches=batches, after=after)
+
+
+def line_at(verdict, program):
+    return program.split("\n")[verdict["location"]["line"] - 1].strip()
+
+
+def after_the_loop(rank, program):
+    return stack(rank, program, ("main", "dist.all_reduce"), inner=ALL_REDUCE)
+
+
+@pytest.mark.parametrize(("batches", "line"), [(SHARDED, "mine = "), (FILTERED, "loader = [")], ids=["shard", "filter"])
+def test_the_line_to_edit_is_what_makes_the_loop_uneven(diagnose, batches, line):
+    program = epochs(batches=batches)
+    verdict = diagnose(after_the_loop(2, program) + in_backward([0, 1], program), program)
+    assert blame(verdict) == ("uneven_dataset", [2])
+    assert line_at(verdict, program).startswith(line)
+
+
+def test_the_line_to_edit_is_the_guarded_caller_of_a_shared_helper(diagnose):
+    program = epochs(after="if dist.get_rank() == 0:\n            meet()  # saved\n    meet()")
+    waiting = stack(0, program, ("main", "meet()  # saved"), ("meet", "dist.barrier"), inner=BARRIER)
+    verdict = diagnose(waiting + in_backward([1, 2], program), program)
+    assert (*blame(verdict), line_at(verdict, program)) == ("rank0_only_barrier", [0], "meet()  # saved")
+
+
+def test_the_line_to_edit_is_the_branch_in_forward(diagnose):
+    program = epochs(forward="if x.mean() > 0:\n            x = self.extra(x)")
+    unused = "RuntimeError: Expected to have finished reduction in the prior iteration before starting a new one."
+    log = stack(1, program, ("main", "model(batch)"), error=unused) + in_backward([0, 2], program)
+    assert line_at(diagnose(log, program), program) == "if x.mean() > 0:"
+
+
+@pytest.mark.parametrize(
+    ("change", "line"),
+    [
+        ({"batches": SHARDED}, "mine = "),
+        ({"after": "if time.time() > deadline:\n            meet()"}, "meet()"),
+        ({"after": "if dist.get_rank() == 0:\n            accelerator.save_state(path)"}, "accelerator.save_state"),
+        ({"forward": "if x.mean() > 0:\n            x = self.extra(x)"}, "if x.mean()"),
+    ],
+    ids=["shard", "clock", "possible", "forward"],
+)
+def test_a_hazard_near_a_waiting_rank_is_at_least_a_lead(diagnose, change, line):
+    program = epochs(**change)
+    number = next(number for number, text in enumerate(program.split("\n"), 1) if text.strip().startswith(line))
+    assert f"src/train.py:{number}" in diagnose(in_backward([1], program), program, "text")
+
+
+@pytest.mark.parametrize(
+    ("written", "printed"),
+    [
+        ("model(batch).backward()  # learn", "model(batch).backward()  # learn"),
+        (
+            "model(\n                batch\n            ).backward()",
+            "model(\n[rank1]:         batch\n[rank1]:     ).backward()",
+        ),
+        (
+            "model(\n                batch\n            ).backward()",
+            "model(\n[rank1]:     ...<1 lines>...\n[rank1]:     ).backward()",
+        ),
+        ("model(batch).backward()", "model(batch).backward()\n[rank1]:     ~~~~~~~~~~~~~~~~~~~~~^^"),
+        ("model(batch, token='abcdef123456').backward()", "model(batch, token='abcdef123456').backward()"),
+        ("model(batch,\t'é').backward()", "model(batch,\t'é').backward()"),
+        (f"model({'batch, ' * 90}).backward()", f"model({'batch, ' * 90}).backward()"),
+    ],
+    ids=["comment", "three lines", "shortened", "carets", "secret", "tab and accent", "long"],
+)
+def test_an_unchanged_file_is_not_said_to_have_changed(diagnose, written, printed):
+    program = GUARDED.replace("model(batch).backward()", written)
+    waiting = stack(1, program, ("main", "model("), inner=BACKWARD).replace(written.split("\n")[0], printed)
+    report = diagnose(at_barrier(0, program) + waiting, program, "text")
+    assert "src/train.py:" in report
+    assert "has changed" not in report
+
+
+def test_the_source_is_suggested_when_the_tracebacks_name_files_that_are_here(diagnose, tmp_path, command):
+    log = at_barrier(0, GUARDED) + in_backward([1, 2], GUARDED)
+    (tmp_path / "my code").mkdir()
+    (tmp_path / "my code/train.py").write_text(GUARDED)
+    assert "my code" not in diagnose(log, format="text")
+    diagnose(log.replace("/cluster/run7", str(tmp_path / "my code")))
+    report = json.loads(command("analyze", "job.log", "--format", "json")[1])
+    option = shlex.split(re.search(r"--source .*", "\n".join(report["notes"]))[0])
+    status, output, _ = command("analyze", "job.log", "--format", "json", *option)
+    assert (status, json.loads(output)["verdict"]["confidence"]) == (0, "high")
+    assert "--source" not in command("analyze", "job.log", *option)[1]
+
+
+def test_a_loop_over_a_distributed_sampler_is_not_uneven(diagnose):
+    program = epochs()
+    log = after_the_loop(2, program) + in_backward([0, 1], program)
+    assert diagnose(log)["cause"] == "uneven_dataset"
+    assert diagnose(log, program)["cause"] != "uneven_dataset"

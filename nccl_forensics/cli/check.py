@@ -3,12 +3,15 @@
 import enum
 import json
 import sys
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from ..events.text import shareable
 from . import console
+
+if TYPE_CHECKING:
+    from ..hazards import Hazard, Program
 
 HAZARD_FOUND = 1
 _SCHEMA_VERSION = 1
@@ -20,14 +23,15 @@ class CheckFormat(str, enum.Enum):
 
 
 def check(
-    paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Python files, or folders of them.")],
+    paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Python files, notebooks, or folders of them.")],
     format: Annotated[CheckFormat, typer.Option(help="The form of the list.")] = CheckFormat.text,
+    possible: Annotated[bool, typer.Option("--possible", help="Also list what depends on settings or data.")] = False,
 ) -> None:
     """Find collectives that only some ranks would reach, before a run."""
     from ..hazards import load_program
 
     program = load_program(paths, [])
-    hazards = program.sure_hazards()
+    hazards = program.listed(possible)
     if format is CheckFormat.json:
         report = {
             "schema_version": _SCHEMA_VERSION,
@@ -40,6 +44,11 @@ def check(
                     "code": hazard.code,
                     "message": shareable(hazard.message),
                     "guard_line": hazard.guard_line,
+                    "sure": hazard.sure,
+                    "path": [
+                        {"file": shareable(file), "line": line, "note": shareable(note)}
+                        for file, line, note in hazard.path
+                    ],
                 }
                 for hazard in hazards
             ],
@@ -52,9 +61,26 @@ def check(
     else:
         for file, line, column, reason in program.unread:
             console.warn(f"{file}:{line}:{column}: not checked: {reason}")
-        console.show(
-            (shareable(f"{each.place.file}:{each.place.line}:{each.place.column}: {each.code} {each.message}"), "")
-            for each in hazards
-        )
-    if hazards:
+        console.show((shareable(line), "") for line in _lines(hazards, program) or [_all_clear(program, possible)])
+    if any(hazard.sure for hazard in hazards):
         raise typer.Exit(HAZARD_FOUND)
+
+
+def _lines(hazards: "list[Hazard]", program: "Program") -> list[str]:
+    lines, cells = [], {file.name: file.cells for file in program.files}
+    for hazard in hazards:
+        file, line, column, _ = hazard.place
+        lead = (f"in cell {cells[file][line]}, " if line in cells[file] else "") + ("" if hazard.sure else "possibly, ")
+        lines.append(f"{file}:{line}:{column}: {hazard.code} {lead}{hazard.message}")
+        lines += [f"    {step.file}:{step.line}: {step.note}" for step in hazard.path]
+    return lines
+
+
+def _all_clear(program: "Program", possible: bool) -> str:
+    read = [file for file in program.files if file.cells or not file.unread]
+    if not read:
+        return "Nothing was checked: no file could be read."
+    lines = sum(len(file.text.splitlines()) for file in read)
+    more = 0 if possible else len(program.listed(possible=True))
+    found = f"No hazard in {len(read):,} file{'s' * (len(read) != 1)} ({lines:,} line{'s' * (lines != 1)})."
+    return found + (f" --possible lists {more:,} that depend{'s' * (more == 1)} on settings or data." if more else "")

@@ -45,7 +45,7 @@ def rank_findings(attempt: Attempt, program: "Program | None" = None) -> Ranking
     ending = outside_kill(attempt, hangs[0] if hangs else None, hinted)
     if not hangs and not failures:
         ending = _instead_of_an_overtaken_kill(attempt, ending)
-        hangs = _behind_the_silence(attempt, ending)
+        hangs = _behind_the_silence(attempt, ending, program)
     return _ranking(attempt, [*failures, *hangs, *filter(None, [ending])], ending)
 
 
@@ -53,12 +53,12 @@ def _instead_of_an_overtaken_kill(attempt: Attempt, kill: Ending | None) -> Endi
     return kill if kill and kill.claim is not Claim.ALTERNATIVE else other_ending(attempt)
 
 
-def _behind_the_silence(attempt: Attempt, ending: Ending) -> list[Hang]:
-    """People also kill a job that is well. Without clocks, it takes last words that are typical of a hang."""
+def _behind_the_silence(attempt: Attempt, ending: Ending, program: "Program | None") -> list[Hang]:
+    """People also kill a job that is well."""
     if ending.is_silence:
-        return explain_silence(attempt)
-    hangs = explain_silence(attempt) if ending.kind == "undated" and ending.event else []
-    if not hangs or not hangs[0].follows_last_words(ending.event):
+        return explain_silence(attempt, program)
+    hangs = explain_silence(attempt, program) if ending.kind == "undated" and ending.event else []
+    if not hangs or not hangs[0].outweighs(ending.event):
         return []
     ending.claim = Claim.ENDING
     return hangs

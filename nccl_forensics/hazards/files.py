@@ -3,14 +3,17 @@
 import ast
 import functools
 import os
-import warnings
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from ..reading import InputError
 from .model import Unread
+from .notebooks import Script, script_of
+from .syntax import parse
 
 _MAX_BYTES = 8 * 2**20
+_GLOBALS = re.compile(r"^\s+global ([\w, ]+)", re.MULTILINE)
 _NOT_THE_USERS = {"site-packages", "node_modules", "__pycache__"}
 
 
@@ -19,8 +22,31 @@ class SourceFile:
     guessed = False
     """Its indentation was lost, and this is the bolder of two readings."""
 
-    def __init__(self, name: str, text: str, unread: Unread | None = None) -> None:
-        self.name, self.text, self.unread = name, text, unread
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.unread: Unread | None = None
+        self.cells: dict[int, int] = {}
+        """Of a notebook that has been read."""
+        self.mentions = functools.cache(self._mentions)
+
+    @functools.cached_property
+    def text(self) -> str:
+        """Read when first needed. Empty if it cannot be, and then `unread` says why."""
+        try:
+            text, self.cells, broken_at = _read(Path(self.name))
+            if broken_at:
+                self.unread = Unread(self.name, broken_at, 1, f"cell {self.cells[broken_at]} is not valid Python")
+            return text
+        except (OSError, ValueError) as error:
+            self.unread = Unread(self.name, 1, 1, getattr(error, "strerror", None) or str(error))
+        return ""
+
+    def _mentions(self, words: re.Pattern[str]) -> bool:
+        return bool(words.search(self.text))
+
+    @functools.cached_property
+    def global_names(self) -> set[str]:
+        return {name.strip() for names in _GLOBALS.findall(self.text) for name in names.split(",")}
 
     @functools.cached_property
     def lines(self) -> dict[int, str]:
@@ -35,18 +61,6 @@ class SourceFile:
         return ast.Module([], [])
 
 
-def parse(text: str) -> ast.Module:
-    """Raises only SyntaxError."""
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            return ast.parse(text)
-    except (RecursionError, MemoryError) as error:
-        raise SyntaxError("nested too deeply") from error
-    except ValueError as error:
-        raise SyntaxError(str(error)) from error
-
-
 def read_files(paths: list[str]) -> list[SourceFile]:
     names: dict[str, str] = {}
     for path in paths:
@@ -55,8 +69,8 @@ def read_files(paths: list[str]) -> list[SourceFile]:
         for name in _python_files(path) if os.path.isdir(path) else [path]:
             names.setdefault(os.path.realpath(name), name)
     if paths and not names:
-        raise InputError(f"{paths[0]}: no Python files were found")
-    return [_read(name) for name in names.values()]
+        raise InputError(f"{paths[0]}: no Python files or notebooks were found")
+    return [SourceFile(name) for name in names.values()]
 
 
 def _python_files(folder: str) -> Iterator[str]:
@@ -68,15 +82,16 @@ def _python_files(folder: str) -> Iterator[str]:
             and name not in _NOT_THE_USERS
             and not os.path.exists(os.path.join(parent, name, "pyvenv.cfg"))
         )
-        yield from (os.path.normpath(os.path.join(parent, name)) for name in sorted(files) if name.endswith(".py"))
+        yield from (
+            os.path.normpath(os.path.join(parent, name)) for name in sorted(files) if name.endswith((".py", ".ipynb"))
+        )
 
 
-def _read(name: str) -> SourceFile:
-    path = Path(name)
-    try:
-        if path.is_file() and path.stat().st_size <= _MAX_BYTES:
-            return SourceFile(name, path.read_text(encoding="utf-8-sig", errors="replace"))
-        reason = "too large for source code" if path.is_file() else "not a regular file"
-    except OSError as error:
-        reason = error.strerror or "unreadable"
-    return SourceFile(name, "", Unread(name, 1, 1, reason))
+def _read(path: Path) -> Script:
+    if not path.is_file():
+        raise ValueError("not a regular file")
+    is_a_notebook = path.suffix == ".ipynb"
+    if path.stat().st_size > _MAX_BYTES * (8 if is_a_notebook else 1):  # a notebook holds its pictures too
+        raise ValueError("too large for source code")
+    text = path.read_text(encoding="utf-8-sig", errors="replace")
+    return script_of(text) if is_a_notebook else Script(text, {})

@@ -1,10 +1,12 @@
 """What the analysis of source finds. Nothing here holds a syntax tree."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from itertools import pairwise
+from typing import Literal, NamedTuple
 
 GUARDED_BARRIER, GUARDED_COLLECTIVE, SWALLOWED = "NF101", "NF102", "NF201"
 LOCAL_EXIT, UNEVEN_LOOP, JOINED_EVALUATION = "NF301", "NF302", "NF303"
+UNUSED_PARAMETERS = "NF401"
 SAMPLE_RANKS = 16
 """A rank test is tried on this many ranks, and on any other that it names."""
 
@@ -14,6 +16,38 @@ class Place(NamedTuple):
     line: int
     column: int
     function: str
+
+
+Source = Literal["rank", "data", "clock", "file", "signal", "random", "machine", "error"]
+_MAX_STEPS = 6
+
+
+class Step(NamedTuple):
+    file: str
+    line: int
+    note: str
+
+
+class Variance(NamedTuple):
+    """Why a value is not the same on all ranks."""
+
+    source: Source
+    path: tuple[Step, ...]
+    """From where the difference arises."""
+    sure: bool = True
+
+    @property
+    def doubted(self) -> "Variance":
+        return self._replace(sure=False) if self.sure else self
+
+    def through(self, step: Step) -> "Variance":
+        if any(each.line == step.line and each.file == step.file for each in self.path):
+            return self
+        kept = self.path
+        if len(kept) >= _MAX_STEPS:  # tests say more than assignments
+            dropped = next((each for each in kept[1:] if not each.note.startswith("decides")), kept[2])
+            kept = tuple(each for each in kept if each is not dropped)
+        return Variance(self.source, (*kept, step), self.sure)
 
 
 class Reach(NamedTuple):
@@ -30,13 +64,16 @@ class Reach(NamedTuple):
     in_subgroup: bool = False
     conditional: bool = False
     """It may run any number of times, none included."""
+    behind_a_flag: bool = False
+    """A setting decides whether it runs, and a caller may know that it does not."""
+    role: Literal["call", "forward", "buffers", "backward", "parameters", "switch"] = "call"
 
     @property
     def is_model_pass(self) -> bool:
-        return "forward pass" in self.name or self.name.endswith("backward()")
+        return self.role not in ("call", "switch")
 
     def in_words(self) -> str:
-        if len(self.chain) == 1:
+        if len(self.chain) == 1 or self.chain[-1].function.startswith("<"):
             return self.name
         return f"{self.name} in {self.chain[-1].function}()"
 
@@ -76,7 +113,7 @@ class Selection(NamedTuple):
             return f"only {noun} {min(self.ranks)}"
         if self.numbering != "unknown" and len(others) == 1:
             return f"every rank but {noun} {min(others)}"
-        return "only a part of the ranks"
+        return "only a subset of the ranks"
 
 
 @dataclass(frozen=True)
@@ -92,6 +129,47 @@ class Hazard:
     selection: Selection | None = None
     in_evaluation: bool = False
     corrected: str | None = None
+    variance: Variance | None = None
+    region: range = range(0)
+    """The lines of the loop that a rank leaves or runs out of, in the file of `place`."""
+
+    began_in: tuple[str, str | None] = ("", None)
+    """The file and the function where the analysis began. None for a method, which a framework may call."""
+
+    @property
+    def line_to_edit(self) -> Step:
+        """The shard or the filter, and not the loop; the branch in a forward pass; else the guarded caller."""
+        if self.code == UNEVEN_LOOP and self.variance:
+            # Where the rank comes from is never at fault, but the first test or loop that uses it.
+            uses = (each for each in self.variance.path if each.note.startswith("decides"))
+            return next(uses if self.variance.source == "rank" else iter(()), self.variance.path[0])
+        return Step(
+            self.place.file, self.guard_line if self.code == UNUSED_PARAMETERS else self.place.line, self.message
+        )
+
+    @property
+    def path(self) -> list[Step]:
+        """From the value that varies to the collective."""
+        steps = [*self.variance.path] if self.variance else []
+        for reach in self.reaches[:1]:
+            steps += [
+                Step(place.file, place.line, f"calls {inner.function}()") for place, inner in pairwise(reach.chain)
+            ]
+            steps.append(
+                Step(
+                    reach.chain[-1].file,
+                    reach.chain[-1].line,
+                    f"{reach.name} {'must run on' if reach.role == 'parameters' else 'needs'} every rank",
+                )
+            )
+        return steps
+
+
+class EvenLoop(NamedTuple):
+    """A loop over batches that every rank runs equally often."""
+
+    file: str
+    lines: range
 
 
 class Unread(NamedTuple):

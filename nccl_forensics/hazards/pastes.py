@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from .files import SourceFile, parse
+from .files import SourceFile
+from .syntax import parse
 
 _MAX_LINES = 3000
 _MAX_CONTINUATION = 20
@@ -52,7 +53,8 @@ class Paste(SourceFile):
     pasted = True
 
     def __init__(self, name: str, rows: list[tuple[int, str]], guessed: bool) -> None:
-        super().__init__(name, "\n".join(text for _, text in rows))
+        super().__init__(name)
+        self.text = "\n".join(text for _, text in rows)
         self.guessed = guessed
         self._numbers = [number for number, _ in rows]
         self.lines = dict(reversed(rows))

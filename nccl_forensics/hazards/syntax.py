@@ -2,12 +2,12 @@
 
 import ast
 import re
+import warnings
 from collections.abc import Iterator, Sequence
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 Loop = ast.For | ast.AsyncFor | ast.While
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
-_FATAL = {"exit", "_exit", "quit", "abort", "kill", "killpg", "destroy_process_group"}
 _EVALUATION = re.compile(r"(?i)(?<![a-z])(?:eval|evaluat\w+|validat\w+|valid|val|test|predict)(?![a-z])")
 
 
@@ -75,18 +75,32 @@ def is_constant(node: ast.AST | None, value: object) -> bool:
     return isinstance(node, ast.Constant) and node.value is value
 
 
-def is_fatal(statement: ast.stmt) -> bool:
-    """Whether it ends the process or its part in the job, which the launcher or the peers then notice."""
-    if isinstance(statement, ast.Expr):
-        return isinstance(statement.value, ast.Call) and last_name(statement.value) in _FATAL
-    if isinstance(statement, ast.If):
-        return any(map(is_fatal, statement.body)) and any(map(is_fatal, statement.orelse))
-    return isinstance(statement, ast.Raise)
-
-
 def jump_of(block: Sequence[ast.stmt]) -> ast.stmt | None:
     return block[-1] if block and isinstance(block[-1], ast.Return | ast.Continue | ast.Break) else None
 
 
 def sounds_like_evaluation(name: str) -> bool:
     return bool(_EVALUATION.search(name)) and not re.search("train|config|args", name)
+
+
+def is_periodic_or_by_type(branch: ast.AST) -> bool:
+    """`step % n == 0` comes true sooner or later, and `isinstance` asks what the caller has passed."""
+    test = getattr(branch, "test", None)
+    is_periodic = (
+        isinstance(test, ast.Compare) and isinstance(test.left, ast.BinOp) and isinstance(test.left.op, ast.Mod)
+    )
+    return is_periodic or (
+        isinstance(test, ast.Call) and last_name(test) == "isinstance" and "DTensor" in ast.unparse(test)
+    )
+
+
+def parse(text: str) -> ast.Module:
+    """Raises only SyntaxError."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return ast.parse(text)
+    except (RecursionError, MemoryError) as error:
+        raise SyntaxError("nested too deeply") from error
+    except ValueError as error:
+        raise SyntaxError(str(error)) from error

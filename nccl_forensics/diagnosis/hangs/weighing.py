@@ -60,10 +60,15 @@ class Hang(Finding):
         """The waits that lead to the ranks at fault, nearest first."""
         return self.standoff.chain_to(self.culprits or self.suspects or self.odd.processes)
 
-    def follows_last_words(self, kill: Event | None) -> bool:
-        """A handler of the kill may print such words too."""
+    def outweighs(self, kill: Event | None) -> bool:
+        """It takes a hazard in the source, or last words that are typical of a hang and no answer to the kill."""
         words = (seen.event for clue, seen in self.hypothesis.clues.items() if clue in _TYPICAL_LAST_WORDS)
-        return self.claim is not Claim.ALTERNATIVE and any(line and kill and precedes(line, kill) for line in words)
+        clues = self.hypothesis.clues
+        has_a_hazard = any(
+            seen.fit and seen.fit.hazard.sure and self.hypothesis.points(clue) > 0 for clue, seen in clues.items()
+        )
+        is_typical = any(line and kill and precedes(line, kill) for line in words)
+        return self.claim is not Claim.ALTERNATIVE and (has_a_hazard or is_typical)
 
     @property
     def shows_a_caught_error(self) -> bool:
@@ -76,10 +81,12 @@ def explain_hang(attempt: Attempt, program: "Program | None") -> list[Hang]:
     return _decide(standoff, weigh(attempt, standoff, program)) if standoff else []
 
 
-def explain_silence(attempt: Attempt) -> list[Hang]:
+def explain_silence(attempt: Attempt, program: "Program | None") -> list[Hang]:
     """Where the output just stops, its last words are all there is to weigh."""
     standoff = frozen(attempt)
-    return [hang for hang in _decide(standoff, weigh(attempt, standoff)) if hang.cause is not Cause.UNDETERMINED]
+    return [
+        hang for hang in _decide(standoff, weigh(attempt, standoff, program)) if hang.cause is not Cause.UNDETERMINED
+    ]
 
 
 def weigh(attempt: Attempt, standoff: Standoff, program: "Program | None" = None) -> list[Hypothesis]:

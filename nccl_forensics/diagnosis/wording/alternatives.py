@@ -25,6 +25,7 @@ _AGAINST = {
     Clue.ALIVE: "that rank was still alive",
     Clue.AT_WORK: "that rank was still at work",
     Clue.PEER_LOST: "the waiting ranks lost a connection, and did not time out",
+    Clue.EVEN_LOOP: "the source shows that every rank runs that loop equally often",
     Clue.UNGUARDED: "the source shows that no rank test guards this call",
 }
 

@@ -1,5 +1,8 @@
 """The account of a hang: what probably happened, then how the ranks stood."""
 
+import os
+import shlex
+
 from ...events import Origin, Stack
 from ...timeline import site_of
 from ...timeline.facts import Cohort, Place
@@ -166,5 +169,15 @@ def _notes(hang: Hang) -> list[str]:
 
 
 def on_missing_source(hang: Hang) -> list[str]:
+    if (folder := _folder_of_the_code(hang)) is not None:
+        return [f"the training code is here, and may show the line to edit: add --source {shlex.quote(folder)}"]
     is_open = hang.confidence is not Confidence.HIGH and hang.cause in _IN_THE_CODE
     return ["the training code would probably settle the cause: add --source PATH"] * is_open
+
+
+def _folder_of_the_code(hang: Hang) -> str | None:
+    """That of the outermost frame, which is the script's, if its file is on this machine."""
+    calls = (side.call for side in hang.standoff.sides if side.call)
+    files = (frame.file for call in calls for frame in call.site.user_frames[:1])
+    script = next((file for file in files if not file.startswith(("//", "\\")) and os.path.isfile(file)), None)
+    return script and os.path.dirname(os.path.abspath(script))

@@ -3,9 +3,9 @@
 import os
 
 from ...events.text import shareable
-from ...hazards import SWALLOWED, Program
+from ...hazards import LOCAL_EXIT, SWALLOWED, UNEVEN_LOOP, UNUSED_PARAMETERS, Program
 from ...timeline import Attempt
-from ..findings import Finding
+from ..findings import Cause, Finding
 from ..hangs import Hang
 from ..hangs.clues.source import Fit
 from ..hangs.clues.source_sites import SourceSites
@@ -14,6 +14,8 @@ from .evidence import Account, Evidence, GuiltyCode, Location
 _MAX_SHOWN = 7
 _QUOTE_CHARACTERS = 200
 _LISTED = 3
+_LEADS = 2
+_BEHIND_ERRORS = {Cause.DIVERGENT_GRAPH: UNUSED_PARAMETERS, Cause.UNEVEN_DATASET: UNEVEN_LOOP}
 
 
 def add_source(account: Account, attempt: Attempt, finding: Finding, program: Program) -> None:
@@ -23,12 +25,41 @@ def add_source(account: Account, attempt: Attempt, finding: Finding, program: Pr
     account.notes += [
         f"{each.file}:{each.line} could not be read as Python: {each.reason}" for each in program.unread[:_LISTED]
     ]
-    if isinstance(finding, Hang) and (fit := _best_fit(finding)):
-        account.code = code = _guilty_code(fit)
-        raised_at = account.location if fit.hazard.code == SWALLOWED and finding.shows_a_caught_error else None
-        account.location = raised_at or Location(fit.file.name, code.guilty_line)
-        quote = _shown(fit.file.lines[code.guilty_line]).strip()
-        account.evidence.append(Evidence(fit.file.name, code.guilty_line, quote, code.note))
+    fit = _best_fit(finding) if isinstance(finding, Hang) else _behind_an_error(finding, sites)
+    if fit:
+        _add_guilty_code(account, finding, fit, program)
+    if isinstance(finding, Hang) or finding.cause is Cause.UNDETERMINED:
+        account.notes += _leads(sites, fit)
+
+
+def _add_guilty_code(account: Account, finding: Finding, fit: Fit, program: Program) -> None:
+    account.code = code = _guilty_code(fit)
+    quote = _shown(fit.file.lines[code.guilty_line]).strip()
+    account.evidence.append(Evidence(fit.file.name, code.guilty_line, quote, code.note))
+    edit = fit.hazard.line_to_edit
+    if edit.line == fit.hazard.place.line and edit.file == fit.file.name:
+        is_raised = fit.hazard.code == SWALLOWED and isinstance(finding, Hang) and finding.shows_a_caught_error
+        account.location = (account.location if is_raised else None) or Location(fit.file.name, code.guilty_line)
+        return
+    account.location = Location(edit.file, edit.line)
+    file = fit.file if edit.file == fit.file.name else next(each for each in program.files if each.name == edit.file)
+    note = "the line to edit" + (f": it {edit.note}" if fit.hazard.code == UNEVEN_LOOP else "")
+    account.evidence.append(Evidence(edit.file, edit.line, _shown(file.lines[edit.line]).strip(), note))
+
+
+def _behind_an_error(finding: Finding, sites: SourceSites) -> Fit | None:
+    """DDP's error about unused parameters is raised a step later, far from the branch that left them out."""
+    code = _BEHIND_ERRORS.get(finding.cause)
+    return next((Fit(file, each) for file, each in sites.hazards if each.code == code), None) if code else None
+
+
+def _leads(sites: SourceSites, shown: Fit | None) -> list[str]:
+    """A hazard that the verdict does not rest on may still be the cause."""
+    near = (each for file, each in sites.hazards if not file.guessed and (each.sure or sites.is_on_a_stack(file, each)))
+    others = {
+        each.place: each for each in reversed([*near]) if shown is None or each.guard_line != shown.hazard.guard_line
+    }
+    return [f"a lead at {place.file}:{place.line}: {each.message}" for place, each in reversed(others.items())][:_LEADS]
 
 
 def _best_fit(hang: Hang) -> Fit | None:
@@ -40,17 +71,17 @@ def _best_fit(hang: Hang) -> Fit | None:
 def _relocated(at: Location | None, sites: SourceSites) -> Location | None:
     """From the cluster's path to the user's."""
     frame = next((frame for frame in sites.frames if at == Location(frame.file, frame.line)), None)
-    match = sites.program.match(frame) if frame else None
+    match = sites.match(frame) if frame else None
     return Location(match.file.name, match.line) if match and match.line else at
 
 
 def _on_changed_files(sites: SourceSites) -> list[str]:
-    changed = sorted({match.file.name for match in map(sites.program.match, sites.frames) if match and match.changed})
+    changed = sorted({match.file.name for match in map(sites.match, sites.frames) if match and match.changed})
     return [f"{name} has changed since the run, so its lines may not be those that ran" for name in changed[:_LISTED]]
 
 
 def _on_missing_files(sites: SourceSites) -> list[str]:
-    if not sites.frames or any(map(sites.program.match, sites.frames)) or len(sites.pastes) == len(sites.program.files):
+    if not sites.frames or any(map(sites.match, sites.frames)) or len(sites.pastes) == len(sites.program.files):
         return []
     return [
         f"the source holds none of the files in the log's stacks, such as {os.path.basename(sites.frames[-1].file)}"
@@ -71,7 +102,9 @@ def _guilty_code(fit: Fit) -> GuiltyCode:
 
 def _guilty_line(fit: Fit) -> tuple[int, str]:
     _, hazard, reach = fit
-    if reach and hazard.selection and reach is not hazard.reaches[0]:
+    if reach and reach.chain[0].file != hazard.place.file:
+        return hazard.place.line, hazard.message
+    if reach and hazard.selection and hazard.code != LOCAL_EXIT and reach is not hazard.reaches[0]:
         return reach.chain[0].line, f"{hazard.selection.in_words()} reaches {reach.in_words()}, which needs every rank"
     if reach and hazard.code == SWALLOWED:
         return reach.chain[0].line, f"a rank that raises here skips {reach.in_words()}, and the handler carries on"

@@ -104,6 +104,12 @@ class Clue(Enum):
     STEP_SWALLOWS = "the others wait inside a block whose errors a handler swallows"
     LOCAL_EXIT = "the others wait in a call that a rank may pass over by its own test"
     UNEVEN_LOOP = "the others wait inside a loop whose length each rank decides"
+    OWN_TEST = "its stack passes a collective under a test of its own data or clock"
+    HANDLER_FITS = "the source has an evaluation whose errors a handler swallows"
+    EXIT_FITS = "the source has a collective that a rank may pass over by its own test"
+    UNEVEN_FITS = "the source has a loop with a collective, whose length each rank decides"
+    MODULE_FITS = "the source has a forward pass that skips parameters by a rank's own data"
+    EVEN_LOOP = "the others wait in a loop that every rank runs equally often"
     JOINED = "the source evaluates under Join"
 
 

@@ -10,6 +10,7 @@ from ....hazards import (
     LOCAL_EXIT,
     SWALLOWED,
     UNEVEN_LOOP,
+    UNUSED_PARAMETERS,
     Hazard,
     Program,
     Reach,
@@ -40,30 +41,34 @@ class SourceClues:
             LOCAL_EXIT: self._left_alone,
             UNEVEN_LOOP: self._ran_out,
             JOINED_EVALUATION: self._joined,
+            UNUSED_PARAMETERS: self._other_path,
         }
 
     def on(self, suspect: Suspect) -> list[Seen]:
         """Of two hazards that give one clue, the surer comes last, and so counts."""
-        if self.pattern is Pattern.TOGETHER:
+        odd, rest, _ = suspect
+        if self.pattern is Pattern.TOGETHER and rest.call and rest.call.is_identified:
             return []
-        hazards = sorted(self.sites.program.hazards, key=lambda each: not each[1].sure)
-        found = (self._readers[hazard.code](Fit(file, hazard), *suspect[:2]) for file, hazard in reversed(hazards))
+        found = (
+            self._readers[hazard.code](Fit(file, hazard), odd, rest) for file, hazard in reversed(self.sites.hazards)
+        )
         clues = list(filter(None, found))
-        return clues if any(map(_is_a_guard, clues)) else [*clues, *self._unguarded(suspect.odd)]
+        if not any(seen.clue in (Clue.UNEVEN_LOOP, Clue.UNEVEN_FITS) for seen in clues):
+            clues += [Seen(Clue.EVEN_LOOP)] * self.sites.is_in_an_even_loop(rest.call)
+        return clues if any(map(_is_a_guard, clues)) else [*clues, *self._unguarded(odd)]
 
     def _reach(self, fit: Fit, cohort: Cohort) -> Reach | None:
         return self.sites.reach_of(cohort.call, fit.file, fit.hazard)
 
-    def _ran(self, fit: Fit) -> bool:
-        return self.sites.ran(fit.file, fit.hazard) is not False
-
     def _guarded(self, fit: Fit, odd: Cohort, rest: Cohort) -> Seen | None:
         mine, theirs = self._reach(fit, odd), self._reach(fit, rest)
+        if fit.hazard.selection is None:
+            return _by_its_own_test(fit, mine, theirs)
         if mine and not theirs:
             return self._let_in(fit._replace(reach=mine), odd, rest)
         if theirs and not mine:
             return self._kept_out(fit._replace(reach=theirs), odd)
-        return None if mine or not self._ran(fit) else self._drifted(fit, odd, rest)
+        return None if mine else self._drifted(fit, odd, rest)
 
     def _let_in(self, fit: Fit, odd: Cohort, rest: Cohort) -> Seen | None:
         """The suspect's stack passes through the guard."""
@@ -97,33 +102,57 @@ class SourceClues:
         return Seen(_fitting_clue(fit), None, odd.processes if is_sure else (), fit)
 
     def _swallowed(self, fit: Fit, odd: Cohort, rest: Cohort) -> Seen | None:
-        if not rest.call or not self._ran(fit) or self._reach(fit, odd):
+        hazard = fit.hazard
+        if self._reach(fit, odd):
             return None
-        reach = self._reach(fit, rest) or _skipped_without_stacks(fit.hazard, odd, rest.call)
+        reach = self._reach(fit, rest) or (rest.call and _skipped_without_stacks(hazard, odd, rest.call))
+        in_evaluation = hazard.in_evaluation or bool(reach and rest.is_at({Place.EVALUATION}))
         # A rank with fewer batches leaves the block early too, while the others are in a pass through the model.
-        if reach is None or reach.is_model_pass or reach.conditional:
-            return None
-        in_evaluation = fit.hazard.in_evaluation or "evaluation" in rest.call.site.phases
-        return Seen(Clue.EVALUATION_SWALLOWS if in_evaluation else Clue.STEP_SWALLOWS, fit=fit._replace(reach=reach))
+        if reach and not reach.is_model_pass:
+            return Seen(
+                Clue.EVALUATION_SWALLOWS if in_evaluation else Clue.STEP_SWALLOWS, fit=fit._replace(reach=reach)
+            )
+        return Seen(Clue.HANDLER_FITS if in_evaluation else Clue.EXIT_FITS, fit=fit) if hazard.sure else None
 
     def _left_alone(self, fit: Fit, odd: Cohort, rest: Cohort) -> Seen | None:
         """The others wait in a collective that a `break` or `continue` passes over."""
-        reach = self._reach(fit, rest) if fit.hazard.sure and odd.call else None
-        return reach and Seen(Clue.LOCAL_EXIT, fit=fit._replace(reach=reach))
+        reach = self._reach(fit, rest)
+        if not fit.hazard.sure or self._is_kept_from(fit, odd):
+            return None
+        return Seen(Clue.LOCAL_EXIT if reach else Clue.EXIT_FITS, fit=fit._replace(reach=reach))
+
+    def _is_kept_from(self, fit: Fit, odd: Cohort) -> bool:
+        return fit.hazard.selection is not None and _admitted(fit.hazard, odd) == {False}
 
     def _ran_out(self, fit: Fit, odd: Cohort, rest: Cohort) -> Seen | None:
         """The others wait inside a loop over batches that the suspect has left."""
-        reach = self._reach(fit, rest) if fit.hazard.sure and not self._reach(fit, odd) else None
-        return reach and Seen(Clue.UNEVEN_LOOP, fit=fit._replace(reach=reach))
+        reach = None if self._reach(fit, odd) else self._reach(fit, rest)
+        if fit.hazard.sure:
+            return Seen(Clue.UNEVEN_LOOP if reach else Clue.UNEVEN_FITS, fit=fit._replace(reach=reach))
+        return reach and Seen(Clue.UNEVEN_FITS, fit=fit._replace(reach=reach))
+
+    def _other_path(self, fit: Fit, odd: Cohort, rest: Cohort) -> Seen | None:
+        return (
+            Seen(Clue.GUARDED_MODULE if fit.hazard.selection else Clue.MODULE_FITS, fit=fit)
+            if fit.hazard.sure
+            else None
+        )
 
     def _joined(self, fit: Fit, odd: Cohort, rest: Cohort) -> Seen | None:
         """A rank that has run out mirrors gradient buckets, while the rest count who is left with one element."""
         counts = rest.call is not None and (rest.call.op, rest.call.numel) == ("ALLREDUCE", 1)
-        return Seen(Clue.JOINED, fit=fit) if counts and _trains_without_a_stack(odd) and self._ran(fit) else None
+        return Seen(Clue.JOINED, fit=fit) if counts and _trains_without_a_stack(odd) else None
 
     def _unguarded(self, odd: Cohort) -> Iterator[Seen]:
         if odd.call and self.sites.rules_out_a_guard(odd.call):
             yield Seen(Clue.UNGUARDED)
+
+
+def _by_its_own_test(fit: Fit, mine: Reach | None, theirs: Reach | None) -> Seen | None:
+    """Each rank decides by its own data or clock, so either side may be the one inside."""
+    if bool(mine) == bool(theirs):
+        return Seen(Clue.EXIT_FITS, fit=fit) if fit.hazard.sure and not mine else None
+    return Seen(Clue.OWN_TEST if mine else Clue.LOCAL_EXIT, fit=fit._replace(reach=mine or theirs))
 
 
 def _is_a_guard(seen: Seen) -> bool:
@@ -151,7 +180,7 @@ def _may_have_made(odd: Cohort, reach: Reach, fit: Fit) -> bool:
     if reach.in_subgroup or not (reach.sure or fit.file.guessed or not fit.hazard.sure):
         return False
     if odd.call is None:
-        return odd.is_at({Place.UNSEEN, Place.SOME_CALL}) and fit.hazard.sure
+        return odd.is_at({Place.UNSEEN, Place.SILENT, Place.SOME_CALL}) and fit.hazard.sure
     # Under NCCL a barrier is a one-element all-reduce, and pairs with a metric's without complaint.
     return could_be(odd.call, reach) or ((odd.call.op, odd.call.numel, reach.op) == ("ALLREDUCE", 1, "BARRIER"))
 

@@ -5,10 +5,10 @@ import os
 import re
 import textwrap
 
-from . import library
-from .files import SourceFile
-from .model import Hazard
-from .syntax import Function, span, statements_in
+from ..files import SourceFile
+from ..library import collectives as library
+from ..model import Hazard
+from ..syntax import Function, span, statements_in
 
 _MAX_LINES = 10
 _REPORTS = re.compile("log|print|warn")
@@ -21,7 +21,7 @@ dist.all_reduce(totals)  # once, after the loop"""
 
 def out_of_branch(branch: ast.If, hazard: Hazard, file: SourceFile) -> str | None:
     reach = hazard.reaches[0]
-    if reach.is_model_pass and reach.op == library.BROADCAST:
+    if reach.role == "buffers":
         where = f"{os.path.basename(reach.chain[-1].file)}:{reach.chain[-1].line}"
         return f"output = model.module(inputs)  # at {where}, past the wrapper; or run it on every rank"
     holders = [each for each in statements_in(branch.body) if hazard.place.line in span(each)]
@@ -73,9 +73,9 @@ def raising(handler: ast.ExceptHandler, file: SourceFile) -> str:
 
 def agreed(branch: ast.If, jump: str) -> str:
     return (
-        f"leave = torch.tensor(int(bool({ast.unparse(branch.test)})), device=device)\n"
-        "dist.all_reduce(leave, op=dist.ReduceOp.MAX)  # if one rank leaves, all do\n"
-        f"if leave:\n{_STEP}{jump}"
+        f"flag = torch.tensor(int(bool({ast.unparse(branch.test)})), device=device)\n"
+        "dist.all_reduce(flag, op=dist.ReduceOp.MAX)  # if one rank does, all do\n"
+        f"if flag:\n{_STEP}{jump}"
     )
 
 
