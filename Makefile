@@ -37,9 +37,11 @@ lab: .venv-lab/.installed
 
 # To choose a build: make lab TORCH='torch --index-url ...'
 TORCH ?= torch==2.13.0
+# The releases that the table of library calls follows.
+LIBRARIES ?= 'accelerate==1.16.*' 'lightning==2.6.*' 'torchmetrics==1.9.*' 'transformers==5.27.*'
 
-.venv-lab/.installed: pyproject.toml
+.venv-lab/.installed: pyproject.toml Makefile
 	$(PYTHON) -m venv .venv-lab
 	.venv-lab/bin/pip install --quiet $(TORCH)
-	.venv-lab/bin/pip install --quiet -e '.[snapshot]' pytest
+	.venv-lab/bin/pip install --quiet -e '.[snapshot]' pytest $(LIBRARIES)
 	touch $@
