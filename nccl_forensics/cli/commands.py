@@ -55,6 +55,11 @@ class TriageFormat(str, enum.Enum):
     csv = "csv"
 
 
+class OnStall(str, enum.Enum):
+    report = "report"
+    stop = "stop"
+
+
 class EventFormat(str, enum.Enum):
     csv = "csv"
     jsonl = "jsonl"
@@ -132,6 +137,25 @@ def snapshot(
         console.warn(message)
     diagnosis = diagnose_inputs(*console.gather_inputs([str(output)]), Layout())
     console.show(terminal.lines(diagnosis, console.width()))
+
+
+@app.command(context_settings={"allow_interspersed_args": False})
+def run(
+    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", help="The job's launch command.")],
+    output: Annotated[Path | None, typer.Option(metavar="DIR", help="Where to record. Nodes can share it.")] = None,
+    stall: Annotated[
+        float, typer.Option(metavar="SECONDS", min=2, max=86400, help="A longer wait in a collective is a stall.")
+    ] = 120,
+    on_stall: Annotated[OnStall, typer.Option(help="Only report, or stop the job and exit 124.")] = OnStall.report,
+) -> None:
+    """Run a job, and explain any hang or failure as it happens. The job's code needs no change."""
+    if sys.platform == "win32":
+        raise InputError("run needs Linux or macOS")
+    from ..live.recording import default_folder
+    from ..live.wrapper import run_job
+
+    gc.enable()
+    raise typer.Exit(run_job(command, output or default_folder(), stall, on_stall is OnStall.stop, console.warn))
 
 
 app.command()(check)

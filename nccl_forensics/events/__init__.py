@@ -3,6 +3,7 @@
 from .kinds import (
     Absentees,
     Activity,
+    Caught,
     Communicator,
     Desync,
     Dump,
@@ -19,11 +20,13 @@ from .kinds import (
     Issued,
     Kill,
     Launches,
+    LoaderPass,
     NcclCall,
     Notice,
     OutOfStep,
     Piece,
     Progress,
+    Record,
     SharedFrames,
     Stack,
     Stopped,
@@ -34,8 +37,8 @@ from .origin import NOBODY, STREAM, Origin, Speaker, from_clock, to_clock
 from .selecting import EventList, precedes
 
 __all__ = [
-    "NOBODY", "STREAM", "Absentees", "Activity", "Communicator", "Desync", "Dump", "DumpSignal", "DumpedGroup", "Echo",
-    "Entry", "Event", "EventList", "Exit", "Fault", "Fingerprint", "Frame", "Identity", "Issued", "Kill", "Launches",
-    "NcclCall", "Notice", "Origin", "OutOfStep", "Piece", "Progress", "SharedFrames", "Speaker", "Stack", "Stopped",
-    "StuckWork", "WorkStatus", "from_clock", "precedes", "to_clock",
+    "NOBODY", "STREAM", "Absentees", "Activity", "Caught", "Communicator", "Desync", "Dump", "DumpSignal",
+    "DumpedGroup", "Echo", "Entry", "Event", "EventList", "Exit", "Fault", "Fingerprint", "Frame", "Identity", "Issued",
+    "Kill", "Launches", "LoaderPass", "NcclCall", "Notice", "Origin", "OutOfStep", "Piece", "Progress", "Record",
+    "SharedFrames", "Speaker", "Stack", "Stopped", "StuckWork", "WorkStatus", "from_clock", "precedes", "to_clock",
 ]  # fmt: skip

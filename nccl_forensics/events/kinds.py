@@ -321,6 +321,44 @@ class Dump(Event, frozen=True):
     """The CPU ran so far past the stuck call that the ring has lost it."""
 
 
+class LoaderPass(NamedTuple):
+    """One pass over a DataLoader."""
+
+    site: int
+    """Equal for passes that begin at one place of the program."""
+    number: int
+    """Among those of its site, from 1."""
+    batches: int
+    spent: bool
+    open: bool
+    """Its loop has not ended."""
+    frames: tuple[Frame, ...]
+
+
+class Caught(NamedTuple):
+    exception: str
+    frames: tuple[Frame, ...]
+    """From the program's start to where it was raised."""
+    depth: int
+    """Of the handler's frame among those."""
+    handler_line: int
+    times: int
+
+
+class Record(Event, frozen=True):
+    """What `run` recorded of a rank. `kind` is "waiting", "busy", "failed" or "left"."""
+
+    kind: str
+    started: str
+    version: str
+    waited_s: float
+    exception: str | None
+    frames: tuple[Frame, ...]
+    passes: tuple[LoaderPass, ...]
+    caught: tuple[Caught, ...]
+    backend: str | None
+
+
 class Piece(Event, frozen=True):
     """One line of a multi-line record. The assembler joins these, and none leaves the parsing stage."""
 

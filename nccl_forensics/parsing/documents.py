@@ -8,7 +8,7 @@ from typing import Any
 from ..events import Event, Fault, Frame, Launches, Notice, Origin, Speaker, Stack
 from ..reading import Block
 from .dumps import read_dump, read_pickled_dump
-from .snapshots import read_snapshot
+from .snapshots import FORMATS, read_snapshot
 
 
 def read_document(file: str, block: Block, every_entry: bool = False) -> list[Event]:
@@ -19,7 +19,7 @@ def read_document(file: str, block: Block, every_entry: bool = False) -> list[Ev
     document = json.loads(re.sub(rb'(\d)(\s+"status")', rb"\1,\2", block.data))
     if isinstance(document, list) and "owns_gil" in document[0]:
         return [_sample(file, Speaker(pid=int(thread["pid"])), thread["frames"]) for thread in document]
-    if "nccl_forensics_snapshot" in document:
+    if any(key in document for key in FORMATS):
         return list(read_snapshot(file, document))
     if "communicators" in document:
         return list(_ras_report(file, document))

@@ -73,7 +73,7 @@ def _walk(folder: str, base: str, visited: set[str]) -> Iterator[Input | Skipped
                     raise InputError(
                         f"{folder}: folders nest more than {limits.MAX_FOLDER_DEPTH} deep, which is the limit"
                     )
-                if entry.name not in (".git", "__pycache__"):
+                if entry.name not in (".git", "__pycache__", ".nccl-forensics"):
                     yield from _walk(path, base, visited)
             elif reason := unwanted(entry.name):
                 yield Skipped(path, reason)

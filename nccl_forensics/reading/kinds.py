@@ -7,6 +7,7 @@ _NUL_RUN = re.compile(rb"\0{32,}")
 _CONTROLS = bytes(set(range(32)) - set(b"\a\b\t\n\f\r\x1b"))
 _DUMP_KEYS = (
     b'"pg_config"', b'"profiling_name"', b'"owns_gil"', b'"missing_ranks_count"', b'"nccl_forensics_snapshot"',
+    b'"nccl_forensics_record"',
 )  # fmt: skip
 JSON_START = re.compile(rb'\s*[{\[][\s{\[]*"')
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
-from ..events import Dump, Event, Frame, Stack, from_clock
+from ..events import Dump, Event, Frame, Record, Stack, from_clock
 from ..events.text import shareable
 from ..timeline import DEFAULT_GROUP, Attempt, Call, Process, site_of
 
@@ -51,7 +51,9 @@ def event_rows(events: Iterable[Event]) -> Iterator[Row]:
         row["detail"] = detail = {}
         for field in fields:
             value, column = getattr(event, field), _RENAMED.get(field, field)
-            if isinstance(event, Stack) and field == "frames":
+            if isinstance(event, Record) and field in ("passes", "caught"):
+                detail[field] = [{**each._asdict(), "frames": _call_site(each.frames)} for each in value]
+            elif isinstance(event, Stack | Record) and field == "frames":
                 detail["frames"] = [shareable(f"{frame.file}:{frame.line} in {frame.function}") for frame in value]
             elif value is not None and column in EVENT_COLUMNS:
                 row[column] = value

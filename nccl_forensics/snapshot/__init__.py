@@ -6,17 +6,12 @@ import socket
 from datetime import datetime
 from pathlib import Path
 
-from ..reading import InputError
-
 FORMAT_VERSION = 1
 
 
 def take_snapshot(pid: int | None, folder: Path, interval_s: float) -> tuple[Path, list[str]]:
     """The file that was written, and what could not be read."""
-    try:
-        from .processes import find_ranks
-    except ImportError as error:
-        raise InputError("snapshot needs: pip install psutil py-spy") from error
+    from .processes import find_ranks
     from .stacks import sample_ranks
 
     ranks = find_ranks(pid)

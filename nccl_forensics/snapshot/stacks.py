@@ -38,7 +38,7 @@ def sample_ranks(ranks: list[Rank], interval_s: float) -> list[dict[str, Any]]:
     """Each rank with its distinct stacks, in the order they were last seen, and each worker's one stack."""
     py_spy = shutil.which("py-spy", path=os.pathsep.join([os.environ.get("PATH", ""), sysconfig.get_path("scripts")]))
     if py_spy is None:
-        raise InputError("snapshot needs: pip install psutil py-spy")
+        raise InputError("snapshot needs: pip install py-spy")
     with ThreadPoolExecutor(16) as pool:
         processes = list(pool.map(lambda rank: _watch(py_spy, rank, interval_s), ranks))
     if not any(process["stacks"] for process in processes):

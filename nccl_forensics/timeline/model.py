@@ -21,6 +21,7 @@ from ..events import (
     Notice,
     OutOfStep,
     Progress,
+    Record,
     Stack,
     Stopped,
 )
@@ -137,6 +138,7 @@ class Process(Struct, eq=False):
     left: Event | None = None
     """Shows that it reached the end of its program."""
     has_dump: bool = False
+    record: Record | None = None
     progress: list[Progress] = []
 
     @property
@@ -211,6 +213,11 @@ class Attempt(Struct, eq=False):
     @property
     def processes(self) -> list[Process]:
         return [*self.ranks.values(), *self.unnamed]
+
+    @property
+    def is_recorded(self) -> bool:
+        """Whether it ran under `run`."""
+        return Record in self.events.types
 
     def members_seen(self, group: Group) -> list[Process]:
         members = group.members or ()

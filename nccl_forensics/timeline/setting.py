@@ -1,5 +1,7 @@
 """Which frameworks and which torch the log shows, so that advice can speak their words."""
 
+import re
+
 from ..events import (
     DumpSignal,
     Echo,
@@ -9,6 +11,7 @@ from ..events import (
     Fingerprint,
     Identity,
     Notice,
+    Record,
     Stack,
     StuckWork,
     WorkStatus,
@@ -16,6 +19,7 @@ from ..events import (
 from .model import Attempt
 
 _SAMPLE = 2000
+_RELEASE = re.compile(r"(\d{1,3})\.(\d{1,3})")
 _FIRST_FINGERPRINTS = 1, 10
 _BY_PATH = {
     "transformers/trainer": "transformers",
@@ -51,6 +55,10 @@ def describe_setting(attempt: Attempt) -> None:
     versions = _least_versions(sample)
     attempt.torch_version = max(versions, default=None)
     attempt.uses_gloo = versions <= {_FIRST_FINGERPRINTS} and any(map(_is_gloos, sample.only(Echo)))
+    for record in sample.only(Record):
+        attempt.uses_gloo |= record.backend == "gloo"
+        if release := _RELEASE.match(record.version):
+            attempt.torch_version = int(release[1]), int(release[2])
 
 
 def _frameworks_in_stacks(events: EventList) -> set[str]:

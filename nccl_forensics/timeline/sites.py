@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from ..events import Frame
 
 _LIBRARY = re.compile(
-    r"(?:site|dist)-packages/|/lib/python3|^<(?:frozen|string)|/bin/[\w-]+$"
+    r"(?:site|dist)-packages/|/lib/python3|^<(?:frozen|string)|/bin/[\w-]+$|/nccl_forensics_recorder/"
     r"|(?:^|/)(?:torch|accelerate|transformers|deepspeed|(?:pytorch_)?lightning|tqdm)/(?!examples)"
     r"|^(?:threading|queue|selectors|runpy|contextlib|socket|multiprocessing/\w+)\.py"
 )

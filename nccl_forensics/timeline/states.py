@@ -55,6 +55,8 @@ def _note_leaving(process: Process) -> None:
     """The best sign is its exit code, then its own word, and last its launcher's silence."""
     if process.exit and process.exit.exit_code == 0:
         process.left = process.exit
+    elif process.record and process.record.kind == "left" and not (process.exit and (process.exit.exit_code or 0) > 0):
+        process.left = process.record
     elif _said_goodbye(process) and not isinstance(process.left, Notice):
         process.left = process.progress[-1]
 

@@ -50,6 +50,8 @@ def _keep_as_sample(process: Process, crash: Stack) -> None:
 def _waiting_stack(folder: Folder, process: Process) -> Stack | None:
     if stacks := folder.wait_stacks.get(process):
         return stacks[1] if len(stacks) > 1 and is_raised_again(stacks[0], stacks[1]) else stacks[0]
+    if process.record and process.record.kind != "failed":  # the recorder knows, where a stack only suggests
+        return process.sample if process.record.kind == "waiting" else None
     return process.sample if process.sample and site_of(process.sample.frames).communicates else None
 
 

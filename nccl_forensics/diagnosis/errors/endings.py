@@ -95,7 +95,13 @@ def _completion(attempt: Attempt) -> Event | None:
     steps = [line for line in recent if line.step is not None and not line.activity]
     finished = next((line for line in reversed(recent) if _ends_the_run(line, steps)), None)
     clean_exit = next((exit for exit in attempt.exits if exit.exit_code == 0), None)
-    return attempt.notices.get("training_ended") or finished or attempt.closed_communicators or clean_exit
+    said = attempt.notices.get("training_ended") or finished or attempt.closed_communicators
+    return said or clean_exit or _all_left(attempt)
+
+
+def _all_left(attempt: Attempt) -> Event | None:
+    records = [each.record for each in attempt.ranks.values() if each.record and each.record.kind == "left"]
+    return records[0] if records and len(records) == attempt.world_size else None
 
 
 def _ends_the_run(line: Progress, steps: list[Progress]) -> bool:

@@ -101,6 +101,8 @@ def _was_stalled(hang: Hang | None, kill: Event) -> bool:
     """Ranks are always somewhere when a kill arrives. It takes a timeout, or calls that cannot pair, to show a hang."""
     if hang is None:
         return False
+    if any(process.record and process.record.kind == "waiting" for process in hang.standoff.waiters):
+        return True
     if hang.standoff.pattern is Pattern.APART and _cannot_pair(hang):
         return True
     if getattr(kill, "exception", None) == "KeyboardInterrupt" and hang.share > _TELLING and hang.odd.call:

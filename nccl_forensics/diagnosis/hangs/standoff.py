@@ -88,7 +88,7 @@ def find_standoff(attempt: Attempt) -> Standoff | None:
     if not waiters:
         return _testified(evidence, testimony.by_tally(attempt) or testimony.by_launches(attempt), [])
     links = waits.links_of(attempt)
-    return _by_numbers(evidence, links) or _by_sites(evidence) or _by_absence(evidence, links)
+    return _by_records(evidence) or _by_numbers(evidence, links) or _by_sites(evidence) or _by_absence(evidence, links)
 
 
 def frozen(attempt: Attempt) -> Standoff:
@@ -101,6 +101,16 @@ def frozen(attempt: Attempt) -> Standoff:
 def _waiters(attempt: Attempt) -> list[Process]:
     """Of a rank's several lines, those without its prefix would count it twice."""
     return [p for p in attempt.ranks.values() if p.waits] or [p for p in attempt.unnamed if p.waits]
+
+
+def _by_records(evidence: Completeness) -> Standoff | None:
+    """Under Gloo a rank's stack is its call, and unlike calls may pass one another, so stacks say more than numbers."""
+    attempt = evidence.attempt
+    if not (attempt.is_recorded and attempt.uses_gloo) or len(attempt.groups) != 1:
+        return None
+    sides = by_site(next(iter(attempt.groups.values())), despite_numbers=True)
+    is_awaited = any(process.record for process in evidence.missing)
+    return Standoff(Pattern.APART, sides, evidence) if sides and not is_awaited else None
 
 
 def _by_numbers(evidence: Completeness, links: list[Link]) -> Standoff | None:

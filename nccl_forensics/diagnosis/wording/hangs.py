@@ -10,6 +10,7 @@ from ..findings import Cause, Confidence
 from ..hangs import Clue, Ground, Hang, Pattern, Seen, Story
 from .evidence import Account, Evidence, Location, cite, locate, own_line
 from .phrases import frame_in_words, place, verb, who
+from .records import recorded_deed
 from .standoffs import cite_sides, situation
 
 __all__ = ["cite_sides", "on_missing_source", "tell"]
@@ -66,6 +67,11 @@ _NOTES = {
     Clue.STOPPED_EARLY: "{who} decided this alone",
     Clue.EVALUATION_FAILED: "{who} caught this error in evaluation, and went on",
     Clue.OTHERS_RAN_AHEAD: "this rank kept looping, far past the stuck call",
+    Clue.LOADER_ENDED: "the loader of {who} had no more batches",
+    Clue.LEFT_THE_LOOP: "{who} left this loop before its end",
+    Clue.CALLS_SHORT: "{who} had as many batches as the others, and so made fewer calls in them",
+    Clue.CUT_EVALUATION_SHORT: "{who} caught this error, and went on",
+    Clue.CUT_A_STEP_SHORT: "{who} caught this error, and went on",
     Clue.ALIVE: "{suspect} was still alive",
     Clue.MODULE_ORDER: "ZeRO-3 met another module than in earlier steps",
 }
@@ -87,6 +93,8 @@ def _summary(hang: Hang) -> str:
         return stood + _why_open(hang)
     if story is Story.SETUP:
         return f"the job hung at its very start, so the GPUs{hedge} cannot exchange data: {stood}"
+    if hang.ground is Ground.RECORD and (told := recorded_deed(hang)):
+        return f"{told}: {stood}"
     subject = who(hang.culprits) if hang.culprits else "rank 0" if story is Story.BARRIER else "some rank"
     if story is Story.SLOW:
         subject += f" {verb(hang.culprits, 'was', 'were')}"
@@ -156,6 +164,8 @@ def _location(hang: Hang) -> Location | None:
     stacks = (seen.event for seen in hypothesis.clues.values() if hypothesis.points(seen.clue) > 0)
     if stack := next((event for event in stacks if isinstance(event, Stack)), None):
         return locate(site_of(stack.frames).user_frames)
+    if hypothesis.story is Story.UNEVEN and (ended := hypothesis.clues.get(Clue.LOADER_ENDED)):
+        return locate(ended.loops[0].mine.frames)
     if hypothesis.story is Story.SHAPE and hang.rest.call and hang.rest.call.frames:
         return locate(hang.rest.call.site.user_frames)
     is_at_fault = hang.culprits or (hypothesis.story in _STRAY_CALLS and hang.suspects)

@@ -43,7 +43,7 @@ def _add_guilty_code(account: Account, finding: Finding, fit: Fit, program: Prog
         return
     account.location = Location(edit.file, edit.line)
     file = fit.file if edit.file == fit.file.name else next(each for each in program.files if each.name == edit.file)
-    note = "the line to edit" + (f": it {edit.note}" if fit.hazard.code == UNEVEN_LOOP else "")
+    note = "the line to edit" + (f": {edit.note}" if fit.hazard.code == UNEVEN_LOOP else "")
     account.evidence.append(Evidence(edit.file, edit.line, _shown(file.lines[edit.line]).strip(), note))
 
 

@@ -92,10 +92,10 @@ def _signature(call: Call, sized: bool) -> object:
     return family, call.numel if sized and op in _SIZED_OPS else None
 
 
-def by_site(group: Group) -> list[Cohort]:
+def by_site(group: Group, despite_numbers: bool = False) -> list[Cohort]:
     """The different call sites, where nothing gives a SeqNum."""
     calls = [(process, process.wait) for process in group.waiters if process.wait.frames]
-    if any(_differs_by_design(call) or call.seq_num is not None for _, call in calls):
+    if any(_differs_by_design(call) or (call.seq_num is not None and not despite_numbers) for _, call in calls):
         return []
     whole = all(call.site.from_entry_point for _, call in calls)
     cohorts = waiting_cohorts((process, call, _site_key(process, call, whole)) for process, call in calls)

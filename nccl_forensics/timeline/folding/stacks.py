@@ -1,6 +1,6 @@
 """Folding tracebacks and stack dumps."""
 
-from ...events import Event, Exit, Fingerprint, Kill, Stack
+from ...events import Event, Exit, Fingerprint, Kill, Record, Stack
 from ..handlers import before_the_signal
 from ..model import Process
 from ..sites import site_of
@@ -46,6 +46,15 @@ def add_stack(folder: Folder, event: Stack) -> None:
         _keep_sample(process, event)
     else:
         _add_traceback(folder, process, event)
+
+
+def add_record(folder: Folder, record: Record) -> None:
+    """Of several ranks that fail in a collective, mp.spawn prints only one."""
+    process = folder.owner(record)
+    process.record, process.alive = record, process.alive or record
+    is_torchs = (record.exception or "").startswith(("RuntimeError", "Dist"))
+    if record.kind == "failed" and is_torchs and site_of(record.frames).communicates:
+        process.sample = Stack(record.origin, record.speaker, "sample", record.frames, moved=False)
 
 
 def _is_torchruns_error(stack: Stack) -> bool:
@@ -131,7 +140,7 @@ def _add_own_error(folder: Folder, process: Process, stack: Stack) -> None:
 
 
 def _is_main_thread(stack: Stack) -> bool:
-    return bool(stack.frames) and not stack.frames[0].file.endswith("threading.py")
+    return bool(stack.frames) and not stack.frames[0].file.endswith(("threading.py", "_recorder/watcher.py"))
 
 
 def _keep_crash(process: Process, stack: Stack) -> None:

@@ -20,6 +20,7 @@ from ...events import (
     Kill,
     Notice,
     Progress,
+    Record,
     Stack,
     Stopped,
     StuckWork,
@@ -207,8 +208,16 @@ class _Reader:
             gpu = host, event.bus_id, event.device, event.comm_rank, event.nranks
             self._signs.pids.setdefault(gpu, set()).add(pid)
 
+    def _record(self, record: Record) -> None:
+        """Containers number their processes alike, but two runs never start at one moment."""
+        self._signs.ended = True
+        self._signs.failed |= record.kind != "left"
+        self._signs.pids["started", record.speaker.rank] = {record.started}
+
     def _dump(self, dump: Dump) -> None:
         signs = self._signs
+        if signs.ended and ("started", dump.speaker.rank) in signs.pids:
+            return  # it is part of a record
         signs.is_dump = signs.ended = True
         signs.dump_folders.add(dump.origin.file.rpartition("/")[0])
         if dump.entries and (created := dump.entries[-1].created_s):
@@ -227,6 +236,7 @@ _HANDLERS: dict[type[Event], Callable[[_Reader, Any], None]] = {
     Kill: _Reader._ending,
     Notice: _Reader._course,
     Progress: _Reader._course,
+    Record: _Reader._record,
     Stack: _Reader._stack,
     Stopped: _Reader._ending,
     StuckWork: _Reader._stuck_work,

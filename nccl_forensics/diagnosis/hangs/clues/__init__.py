@@ -11,6 +11,7 @@ from .calls import CallClues
 from .course import CourseClues
 from .kinds import Clue, Seen
 from .ranks import RankClues
+from .records import RecordClues
 from .words import WordClues
 
 if TYPE_CHECKING:
@@ -22,7 +23,9 @@ __all__ = ["Clue", "Seen", "clue_readers"]
 def clue_readers(
     attempt: Attempt, standoff: Standoff, output: Output, program: "Program | None"
 ) -> list[Callable[[Suspect], list[Seen]]]:
-    readers = [kind(attempt, standoff, output).on for kind in (CallClues, CourseClues, WordClues, RankClues)]
+    readers = [
+        kind(attempt, standoff, output).on for kind in (CallClues, CourseClues, WordClues, RankClues, RecordClues)
+    ]
     if program is None:
         return [*readers]
     from .source import SourceClues

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ....events import Event
 from ....timeline import Process
+from ....timeline.facts.records import Loops
 
 if TYPE_CHECKING:
     from .source import Fit
@@ -93,6 +94,14 @@ class Clue(Enum):
     A_CLEAN_EXIT = "the launcher saw a worker end without an error"
     MODULE_ORDER = "ZeRO-3 met another module than in earlier steps"
 
+    LOADER_ENDED = "its loader was spent after fewer batches than the others' have given"
+    LOADERS_EVEN = "its loader was no shorter than the others'"
+    STILL_IN_THE_LOOP = "it is in a loop over batches that the others have left"
+    LEFT_THE_LOOP = "it left a loop before its loader was spent, and the others are in it"
+    CALLS_SHORT = "it came through as many batches as the others, who are still in a backward pass"
+    CUT_EVALUATION_SHORT = "it alone caught an error in the evaluation where the others wait"
+    CUT_A_STEP_SHORT = "it alone caught an error in the part of a step where the others wait"
+
     GUARDED_BARRIER = "its stack passes a barrier under a rank test"
     GUARDED_CALL = "its stack passes a collective under a rank test"
     GUARDED_MODULE = "its stack passes a module under a rank test"
@@ -119,3 +128,4 @@ class Seen(NamedTuple):
     speakers: Sequence[Process] = ()
     """Of the suspect's ranks, those that said it themselves."""
     fit: "Fit | None" = None
+    loops: Sequence[Loops] = ()

@@ -17,10 +17,14 @@ __all__ = ["Ground", "ground_for"]
 _OWN_SIGNS = {Clue.SKIPPED, Clue.STOPPED_EARLY, Clue.EVALUATION_FAILED, Clue.FEWER_STEPS, Clue.NEW_PATH, Clue.WENT_ON}
 
 
+_RECORDED = {Clue.LOADER_ENDED, Clue.LEFT_THE_LOOP, Clue.CALLS_SHORT, Clue.CUT_EVALUATION_SHORT, Clue.CUT_A_STEP_SHORT}
+
+
 class Ground(Enum):
     """Each value completes "the culprit"."""
 
     OWN_WORDS = "itself reports an error, a skipped step or a shorter loop"
+    RECORD = "has a record that shows a loader spent, a loop left or an error caught, unlike the others'"
     GUARD = "is let in by a rank test in the source"
     TESTIMONY = "never made the call, by its counters, its clock or a report that names it"
     OUTVOTED = "is in another call than most of its group"
@@ -46,6 +50,10 @@ def own_words(case: Case) -> bool:
     return any(len(case.clues[clue].speakers) == len(case.odd) for clue in _OWN_SIGNS & case.clues.keys())
 
 
+def recorded(case: Case) -> bool:
+    return any(len(case.clues[clue].speakers) == len(case.odd) for clue in _RECORDED & case.clues.keys())
+
+
 def _was_seen_to_the_end(case: Case) -> bool:
     """In files that were cut, some rank always seems to have got furthest."""
     return bool(case.attempt.kills) and not case.attempt.losses
@@ -56,7 +64,7 @@ def guard(case: Case) -> bool:
 
 
 _Test = Callable[[Case], bool]
-_BY_ITSELF: dict[Ground, _Test] = {Ground.OWN_WORDS: own_words, Ground.GUARD: guard}
+_BY_ITSELF: dict[Ground, _Test] = {Ground.RECORD: recorded, Ground.OWN_WORDS: own_words, Ground.GUARD: guard}
 _GROUNDS: dict[Pattern, dict[Ground, _Test]] = {
     Pattern.APART: _BY_ITSELF
     | {

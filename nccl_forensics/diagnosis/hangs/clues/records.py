@@ -1,0 +1,68 @@
+"""Clues from what `run` recorded: the ranks' loaders, and the errors that they caught."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from ....events import Caught, Event, LoaderPass, Record, Stack
+from ....timeline import Process, site_of
+from ....timeline.facts import IN_A_STEP, Cohort, Place
+from ....timeline.facts.records import Course, are_in_one_loop, caught_alone, loops, passes_over
+from .kinds import Clue, Seen
+from .reader import Reader, holding
+
+_COURSES = {Course.RAN_OUT: Clue.LOADER_ENDED, Course.BROKE_OFF: Clue.LEFT_THE_LOOP}
+
+
+class RecordClues(Reader):
+    def of_the_sides(self, odd: Cohort, rest: Cohort) -> Iterator[Seen]:
+        mine = [(process, process.record) for process in odd.processes if process.record]
+        theirs = next((process.record for process in rest.processes if process.record), None)
+        if mine and theirs:
+            yield from _loaders(mine, theirs, rest)
+            yield from _errors(mine, theirs, rest)
+            yield from _the_other_way(mine[0][1], theirs)
+
+
+def _loaders(mine: list[tuple[Process, Record]], theirs: Record, rest: Cohort) -> Iterator[Seen]:
+    found = [(process, record, each) for process, record in mine if (each := loops(record, theirs))]
+    courses = {each.course for _, _, each in found}
+    if len(courses) != 1 or rest.call is None:
+        return
+    course, (_, record, first) = courses.pop(), found[0]
+    speakers, event = [process for process, _, _ in found], _quoted(record, first.mine)
+    if course in _COURSES:
+        yield Seen(_COURSES[course], event, speakers, loops=[each for _, _, each in found])
+    if course is not Course.RAN_OUT:
+        yield Seen(Clue.LOADERS_EVEN)
+    # No rank makes a backward pass too many.
+    if course is Course.CAME_THROUGH and rest.is_at({Place.STEP}) and "backward" in rest.call.site.phases:
+        yield Seen(Clue.CALLS_SHORT, event, speakers)
+
+
+def _the_other_way(mine: Record, theirs: Record) -> list[Seen]:
+    """What speaks against this side's having run out."""
+    return holding(
+        {Clue.LOADERS_EVEN: are_in_one_loop(mine, theirs), Clue.STILL_IN_THE_LOOP: loops(theirs, mine) is not None}
+    )
+
+
+def _quoted(record: Record, each: LoaderPass) -> Event:
+    text = f"loader pass {each.number}: {each.batches} batches, {'spent' if each.spent else 'not spent'}"
+    return replace(record, origin=replace(record.origin, text=text))
+
+
+def _errors(mine: list[tuple[Process, Record]], theirs: Record, rest: Cohort) -> Iterator[Seen]:
+    """Ranks catch many harmless errors. It takes one that cut short the very block in which the others wait."""
+    stack = (rest.call.frames if rest.call else ()) or theirs.frames
+    telling = ((process, record, each) for process, record in mine for each in caught_alone(record, theirs))
+    found = {process: (record, each) for process, record, each in telling if passes_over(each, stack)}
+    if found and rest.call:
+        event = _as_a_stack(*next(iter(found.values())))
+        evaluates = "evaluation" in site_of(event.frames).phases or rest.places.isdisjoint(IN_A_STEP)
+        yield Seen(Clue.CUT_EVALUATION_SHORT if evaluates else Clue.CUT_A_STEP_SHORT, event, [*found])
+
+
+def _as_a_stack(record: Record, caught: Caught) -> Stack:
+    text = f"{caught.exception}, caught at line {caught.handler_line} in {caught.frames[caught.depth].function}"
+    return Stack(replace(record.origin, text=text), record.speaker, "exception", caught.frames, caught.exception)
