@@ -11,11 +11,12 @@ from pathlib import Path
 import psutil
 
 from .output import Output
-from .tee import PASSED_SIGNALS
+from .tee import ENDING_SIGNALS, PASSED_SIGNALS
 
 _HOOK = Path(__file__).with_name("hook")
 _TOKEN = "NCCL_FORENSICS_JOB"
 _WITNESS_S = 0.1
+"""A scheduler signals the processes of a job one by one."""
 _GRACE_S = 3
 
 
@@ -28,7 +29,9 @@ class Job:
         for number in PASSED_SIGNALS:
             if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup, which the job must inherit
                 signal.signal(number, lambda number, frame: self._signals.append(number))
-        signal.signal(signal.SIGWINCH, lambda number, frame: output.follow_the_window())
+        for number in (signal.SIGWINCH, signal.SIGCONT):  # a suspended job is not told of a new size
+            signal.signal(number, lambda number, frame: output.follow_the_window())
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # were it ignored, the exit status would be lost
         environment = os.environ | {
             "PYTHONPATH": os.pathsep.join(filter(None, (str(_HOOK), os.environ.get("PYTHONPATH")))),
             "NCCL_FORENSICS_RECORDING": str(recording.absolute()),
@@ -57,15 +60,29 @@ class Job:
             return
         time.sleep(_WITNESS_S)
         signals, self._signals = self._signals, []
-        self.was_signalled |= not {signal.SIGUSR1, signal.SIGUSR2}.issuperset(signals)
+        self.was_signalled |= any(number in ENDING_SIGNALS for number in signals)
         seen = self._output.signals_seen()
-        for number in (number for number in signals if number not in seen):
-            self._process.send_signal(number)
+        with contextlib.suppress(OSError):
+            has_left_the_group = os.getpgid(self._process.pid) != os.getpgrp()  # as `timeout` does
+            for number in (number for number in signals if has_left_the_group or number not in seen):
+                self._process.send_signal(number)
+
+    def let_signals_end_us(self) -> None:
+        """There is no job left to pass them to."""
+        for number in ENDING_SIGNALS:
+            if signal.getsignal(number) != signal.SIG_IGN:
+                signal.signal(number, signal.SIG_DFL)
+
+    def share_an_interrupt(self) -> None:
+        """A shell leaves its loop or script only if Ctrl-C killed the command, and not if that exited with 130."""
+        if self._process.returncode == -signal.SIGINT:
+            signal.raise_signal(signal.SIGINT)
 
     def stop(self) -> None:
         """A rank in a collective runs no handler, so some never end unless they are killed."""
-        for number in (signal.SIGTERM, signal.SIGKILL):
-            processes = self._processes()
+        processes: set[psutil.Process] = set()
+        for number in (signal.SIGTERM, signal.SIGKILL, signal.SIGKILL):  # the last, for those started meanwhile
+            processes = self._processes(processes)
             for process in processes:
                 with contextlib.suppress(psutil.Error):
                     process.send_signal(number)
@@ -74,13 +91,18 @@ class Job:
                 self.wait(0)
                 time.sleep(0.05)
 
-    def _processes(self) -> set[psutil.Process]:
+    def _processes(self, known: set[psutil.Process]) -> set[psutil.Process]:
         """torchrun gives each worker a session of its own, and an orphan is known only by its environment."""
-        found = {each for each in psutil.process_iter(["environ"]) if self._is_ours(each.info["environ"])}
-        with contextlib.suppress(psutil.Error):
-            if self._process.poll() is None:
-                launcher = psutil.Process(self._process.pid)
-                found |= {launcher, *launcher.children(recursive=True)}
+        everyone = list(psutil.process_iter(["environ", "ppid"]))
+        launcher = self._process.pid if self._process.poll() is None else None
+        new = {
+            each for each in everyone if each in known or each.pid == launcher or self._is_ours(each.info["environ"])
+        }
+        found: set[psutil.Process] = set()
+        while new:
+            found |= new
+            parents = {each.pid for each in new}
+            new = {each for each in everyone if each.info["ppid"] in parents} - found
         return found
 
     def _is_ours(self, environment: dict[str, str] | None) -> bool:

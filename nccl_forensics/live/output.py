@@ -12,25 +12,26 @@ from pathlib import Path
 
 from . import tee
 
-_DRAINING_S = 2
-
 
 class Output:
     def __init__(self, copy: Path) -> None:
+        """Raises OSError."""
+        _open_the_standard_streams()
         # Two streams to one place keep their order only if they are one.
         targets = [1] if os.path.sameopenfile(1, 2) else [1, 2]
         channels = {target: _channel(target) for target in targets}
         self.stdout, self.stderr = channels[1][1], channels[targets[-1]][1]
         self._terminals = {target: os.dup(ends[0]) for target, ends in channels.items() if os.isatty(target)}
         self.follow_the_window()
-        self._witness, told = os.pipe()
-        os.set_blocking(self._witness, False)
+        self._answers, told = os.pipe()
         sources = [source for source, _ in channels.values()]
         routes = [f"{source}:{target}" for target, (source, _) in channels.items()]
         command = [sys.executable, "-I", "-S", tee.__file__, str(copy), str(told), *routes]
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, tee.PASSED_SIGNALS)  # until it has its handlers
-        self._tee = subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=(told, *sources), bufsize=0)
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+        try:
+            self._tee = subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=(told, *sources), bufsize=0)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         for descriptor in (told, *sources):
             os.close(descriptor)
 
@@ -46,19 +47,29 @@ class Output:
 
     def signals_seen(self) -> bytes:
         """Those that were sent to the whole process group, as by Ctrl-C or a scheduler."""
-        with contextlib.suppress(BlockingIOError):
-            return os.read(self._witness, 256)
-        return b""
+        return self._ask(tee.TELL_SIGNALS)
 
     def end_the_copy(self) -> None:
-        with contextlib.suppress(OSError):
-            assert self._tee.stdin
-            self._tee.stdin.write(b".")
+        self._ask(tee.END_THE_COPY)
 
     def drain(self) -> None:
-        """A process that the job left behind may write for ever."""
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            self._tee.wait(_DRAINING_S)
+        self._ask(tee.DRAIN)
+
+    def _ask(self, request: bytes) -> bytes:
+        with contextlib.suppress(OSError):
+            assert self._tee.stdin
+            self._tee.stdin.write(request)
+            return os.read(self._answers, 256)
+        return b""
+
+
+def _open_the_standard_streams() -> None:
+    """One of our pipes would take the number of a closed one."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        pass
+    os.close(descriptor)
+    for descriptor in range(3):
+        os.set_inheritable(descriptor, True)
 
 
 def _channel(target: int) -> tuple[int, int]:

@@ -46,7 +46,9 @@ class Recording:
     def _is_under_way(self) -> bool:
         """Another node may have made the folder this moment, and not yet have signed in."""
         is_new = not any(self.folder.glob("output_*")) and time.time() - self.folder.stat().st_mtime < _HEARTBEAT_S
-        return not self.has("stopped") and not self.has("reported") and (is_new or self.has_other_wrappers())
+        # The wrappers of a stalled run may have been killed just now, and its stall would be taken for ours.
+        is_over = self.has("stopped") or self.has("reported") or self.is_stalled()
+        return not is_over and (is_new or self.has_other_wrappers())
 
     def beat(self) -> None:
         if time.monotonic() - self._beaten > _HEARTBEAT_S:

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shlex
+import signal
 import subprocess
 import sys
 import time
@@ -28,15 +29,17 @@ def run_job(command: list[str], folder: Path, stall_s: float, stops: bool, warn:
     """Returns the exit status."""
 
     def say(message: str) -> None:
-        with contextlib.suppress(OSError):
+        try:
             warn(message)
+        except OSError:  # Python would try again as it exits, and put 120 in place of the job's status
+            sys.stderr = open(os.devnull, "w")  # noqa: SIM115
 
     try:
         recording = Recording(folder)
+        output = Output(recording.output_copy)
     except OSError as error:
         say(f"{folder}: {error.strerror}; the job runs unwatched")
         return _unwatched(command, say)
-    output = Output(recording.output_copy)
     try:
         job = Job(command, recording.folder, stall_s, output)
     except OSError as error:
@@ -46,6 +49,8 @@ def run_job(command: list[str], folder: Path, stall_s: float, stops: bool, warn:
 
 
 def _unwatched(command: list[str], say: Callable[[str], None]) -> int:
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them, and the job would inherit that
+        signal.signal(number, signal.SIG_DFL)
     try:
         os.execvp(command[0], command)
     except OSError as error:
@@ -89,10 +94,12 @@ class _Watch:
             self._recording.claim("stopped")
         elif self._has_the_alarm and not self._has_reported:
             self._has_reported = True
+            self._recording.claim("explained")
             self._report(f"ranks have waited {self._stall_s:g} s in a collective, and the job is left running")
 
     def _forget_the_stall(self) -> None:
         if self._has_the_alarm:
+            self._recording.release("explained")
             self._recording.release("alarm")
         if self._has_reported and self._stalled_at:
             waited_s = time.monotonic() - self._stalled_at + self._stall_s
@@ -102,20 +109,25 @@ class _Watch:
     def _stop(self) -> int:
         self._output.end_the_copy()
         self._job.stop()
+        self._job.let_signals_end_us()
         if self._is_to_report():
             self._report(f"ranks had waited {self._stall_s:g} s in a collective, so the job was stopped")
         return STOPPED
 
     def _after(self, status: int) -> int:
-        if status == 0 and not self._recording.is_stalled():
+        self._job.let_signals_end_us()
+        is_stalled = self._recording.is_stalled()
+        if status == 0 and not is_stalled:
             self._forget_the_stall()
-        # Whoever ends a job that is well needs no report.
-        if (status and not self._job.was_signalled) or (self._recording.is_stalled() and self._stalled_at):
+        # Whoever ends a job that is well, or whose stall has been explained, needs no report.
+        is_unexplained = is_stalled and self._stalled_at and not self._recording.has("explained")
+        if (status and not self._job.was_signalled) or is_unexplained:
             if self._is_to_report():
                 self._report(f"the job ended with status {status}")
         else:
             self._output.drain()
             self._recording.leave()
+        self._job.share_an_interrupt()
         return status
 
     def _is_to_report(self) -> bool:
