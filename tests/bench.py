@@ -16,6 +16,7 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
+from tests.records import BACKWARD, BARRIER, at, loader, recording
 from tests.simulator import Spec, simulate
 
 SEARCHED_FOR = (
@@ -88,7 +89,17 @@ def dumps(folder, options):
     return job.culprits
 
 
-WORKLOADS = {workload.__name__: workload for workload in (chatter, coll, storm, dumps)}
+def recorded(folder, options):
+    """A record of `run` from each rank, of which one has run out of batches."""
+    ranks = [at(BACKWARD, loader(9))] * options.ranks
+    ranks[-7] = at(BARRIER, loader(8, spent=True))
+    (folder / "attempt_0").mkdir()
+    for name, text in recording(*ranks, name="attempt_0", backend="nccl").items():
+        (folder / name).write_text(text)
+    return [options.ranks - 7]
+
+
+WORKLOADS = {workload.__name__: workload for workload in (chatter, coll, storm, dumps, recorded)}
 
 
 class Usage(NamedTuple):
@@ -116,6 +127,8 @@ def typical(runs, *command):
 
 
 def yardstick(name, folder, runs, ours):
+    if name == "recorded":
+        return ""
     tool = "torchfrtrace" if name == "dumps" else "rg"
     if not shutil.which(tool):
         return f"{tool} is not on PATH"
@@ -133,7 +146,7 @@ def measure(name, options):
         # A child's peak memory starts from its parent's, so the simulation gets a process of its own.
         with multiprocessing.Pool(1) as pool:
             culprits = pool.apply(WORKLOADS[name], (folder, options))
-        sizes = [file.stat().st_size for file in folder.iterdir()]
+        sizes = [file.stat().st_size for file in folder.rglob("*") if file.is_file()]
         ours = typical(
             options.runs, sys.executable, "-m", "nccl_forensics", "analyze", path, "--format=json", "--jobs=1"
         )

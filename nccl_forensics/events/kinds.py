@@ -329,6 +329,8 @@ class LoaderPass(NamedTuple):
     number: int
     """Among those of its site, from 1."""
     batches: int
+    length: int | None
+    """If the job asked for it."""
     spent: bool
     open: bool
     """Its loop has not ended."""

@@ -40,6 +40,12 @@ class Recording:
     def output_copy(self) -> Path:
         return self.folder / f"output_{self._name}.log"
 
+    def note_the_end(self, status: int) -> None:
+        """A rank cannot tell with what status it exits."""
+        outcome = f"failed with status {status}" if status else "succeeded"
+        with contextlib.suppress(OSError):
+            (self.folder / f"status_{self._name}.log").write_text(f"nccl-forensics run: the job {outcome}\n")
+
     def _marker(self, *names: str) -> Path:
         return self.folder.joinpath(_STATE, *names)
 

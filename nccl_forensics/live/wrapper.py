@@ -110,6 +110,7 @@ class _Watch:
         self._output.end_the_copy()
         self._job.stop()
         self._job.let_signals_end_us()
+        self._output.drain()
         if self._is_to_report():
             self._report(f"ranks had waited {self._stall_s:g} s in a collective, so the job was stopped")
         return STOPPED
@@ -119,20 +120,20 @@ class _Watch:
         is_stalled = self._recording.is_stalled()
         if status == 0 and not is_stalled:
             self._forget_the_stall()
+        self._output.drain()
+        self._recording.note_the_end(status)
         # Whoever ends a job that is well, or whose stall has been explained, needs no report.
         is_unexplained = is_stalled and self._stalled_at and not self._recording.has("explained")
         if (status and not self._job.was_signalled) or is_unexplained:
             if self._is_to_report():
                 self._report(f"the job ended with status {status}")
         else:
-            self._output.drain()
             self._recording.leave()
         self._job.share_an_interrupt()
         return status
 
     def _is_to_report(self) -> bool:
         """The first node to end reports for all, once the others have had time to end too."""
-        self._output.drain()
         is_first = self._recording.claim("reported")
         self._recording.leave()
         deadline = time.monotonic() + _OTHER_NODES_S

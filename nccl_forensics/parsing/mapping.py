@@ -62,7 +62,7 @@ EVENTS: dict[str, Mapping] = {
     "store_gone": _as(Echo, kind="store_closed"),
     **_kinds(Echo, "watchdog_stuck going_down monitor_aborts aborted awaiting_unique_id nccl_error"),
     **_kinds(Echo, "still_alive abort_hung"),
-    **_kinds(Notice, "interpreter_exit"),
+    **_kinds(Notice, "interpreter_exit run_succeeded run_failed"),
     # mismatch.lark
     "own_fingerprint": _as(Fingerprint),
     "peer_fingerprint": _as(Fingerprint, of_peer=True),

@@ -81,7 +81,13 @@ def _recorded(origin: Origin, speaker: Speaker, process: Any, frames: tuple[Fram
     backend = str(ring["entries"][-1]["profiling_name"]).partition(":")[0] if ring else None
     passes = tuple(
         LoaderPass(
-            int(p["site"]), int(p["number"]), int(p["batches"]), bool(p["spent"]), bool(p["open"]), _frames(p["stack"])
+            int(p["site"]),
+            int(p["number"]),
+            int(p["batches"]),
+            p["length"] and int(p["length"]),
+            bool(p["spent"]),
+            bool(p["open"]),
+            _frames(p["stack"]),
         )
         for p in process["loaders"]
     )

@@ -25,7 +25,9 @@ def _ended_without_a_word(folder: Folder, code: int) -> list[Process]:
 
 
 def _spoke(folder: Folder, process: Process) -> bool:
-    return bool(process.error or process.waits) or process in folder.waiting_signs
+    """faulthandler's stack of an abort says where, and not why."""
+    said_why = process.error is not None and process.error.exception != "Aborted"
+    return said_why or bool(process.waits) or process in folder.waiting_signs
 
 
 def _printed_a_traceback(folder: Folder, process: Process) -> bool:
@@ -37,7 +39,7 @@ def _printed_an_abort(folder: Folder, process: Process) -> bool:
 
 
 def _hand_over(folder: Folder, source: Process, owner: Process) -> None:
-    owner.error, owner.faults, owner.echoes = source.error, owner.faults + source.faults, source.echoes
+    owner.error, owner.faults, owner.echoes = source.error or owner.error, owner.faults + source.faults, source.echoes
     owner.caught += source.caught
     owner.witnessed += source.witnessed
     if source in folder.waiting_signs:

@@ -11,18 +11,18 @@ from .sites import site_of
 
 def add_unnumbered_waits(folder: Folder) -> None:
     attempt = folder.attempt
-    timed_out = any(process.waits for process in attempt.processes)
+    gave_up = any(process.waits or process.echo("size_differs") for process in attempt.processes)
     if "lines_folded" in attempt.notices:
         _forget_frames(attempt)
     for process in attempt.processes:
-        _complete_waits(folder, process, timed_out)
+        _complete_waits(folder, process, gave_up)
     for rank, call in folder.hearsay.items():
         _add_hearsay(folder.rank(rank), call)
 
 
-def _complete_waits(folder: Folder, process: Process, anyone_timed_out: bool) -> None:
+def _complete_waits(folder: Folder, process: Process, anyone_gave_up: bool) -> None:
     signs = folder.waiting_signs.get(process)
-    if process.error and _is_a_waiters_crash(process, process.error, bool(signs), anyone_timed_out):
+    if process.error and _is_a_waiters_crash(process, process.error, bool(signs), anyone_gave_up):
         _keep_as_sample(process, process.error)
     _add_pending_call(process)
     _add_wait(process, signs[0] if signs else None, _waiting_stack(folder, process))
@@ -35,9 +35,9 @@ def _forget_frames(attempt: Attempt) -> None:
             wait.frames = ()
 
 
-def _is_a_waiters_crash(process: Process, error: Stack, shown_waiting: bool, anyone_timed_out: bool) -> bool:
+def _is_a_waiters_crash(process: Process, error: Stack, shown_waiting: bool, anyone_gave_up: bool) -> bool:
     """The watchdog's abort, and whatever breaks in its wake, only shows where the rank stood."""
-    waited = bool(process.waits) or shown_waiting or (anyone_timed_out and error.exception == "Aborted")
+    waited = bool(process.waits) or shown_waiting or (anyone_gave_up and error.exception == "Aborted")
     return error.kind == "crash" and waited
 
 

@@ -67,6 +67,8 @@ def other_ending(attempt: Attempt) -> Ending:
     done = _completion(attempt)
     failed = [exit for exit in attempt.exits if exit.exit_code != 0]
     ending = _unexplained_exit(attempt, failed) if failed else _only_effects(attempt, done)
+    if not ending and (status := attempt.notices.get("run_failed")):
+        return Ending(how=How.UNEXPLAINED_EXIT, event=status)
     return ending or _still_running(attempt) or _gave_up(attempt) or _cut_off(attempt, done) or _success(attempt, done)
 
 
@@ -96,7 +98,7 @@ def _completion(attempt: Attempt) -> Event | None:
     finished = next((line for line in reversed(recent) if _ends_the_run(line, steps)), None)
     clean_exit = next((exit for exit in attempt.exits if exit.exit_code == 0), None)
     said = attempt.notices.get("training_ended") or finished or attempt.closed_communicators
-    return said or clean_exit or _all_left(attempt)
+    return said or clean_exit or attempt.notices.get("run_succeeded") or _all_left(attempt)
 
 
 def _all_left(attempt: Attempt) -> Event | None:

@@ -72,7 +72,9 @@ class Hang(Finding):
 
     @property
     def shows_a_caught_error(self) -> bool:
-        return any(isinstance(seen.event, Stack) and seen.event.exception for seen in self.hypothesis.clues.values())
+        """In a traceback that the log prints."""
+        stacks = (seen.event for seen in self.hypothesis.clues.values() if isinstance(seen.event, Stack))
+        return any(stack.exception and stack.origin.line for stack in stacks)
 
 
 def explain_hang(attempt: Attempt, program: "Program | None") -> list[Hang]:

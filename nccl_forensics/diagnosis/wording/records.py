@@ -2,6 +2,7 @@
 
 from ...events import Stack
 from ...timeline import site_of
+from ...timeline.facts.records import least_length
 from ..hangs import Clue, Hang, Seen
 from .phrases import frame_in_words, place, verb, who
 
@@ -21,10 +22,11 @@ def recorded_deed(hang: Hang) -> str | None:
 
 
 def _ran_out(hang: Hang, seen: Seen) -> str:
-    counts, theirs = sorted({each.mine.batches for each in seen.loops}), seen.loops[0].theirs.batches
+    counts, theirs = sorted({each.mine.batches for each in seen.loops}), seen.loops[0].theirs
     batches = f"{counts[0]:,}" if len(counts) == 1 else f"{counts[0]:,} to {counts[-1]:,}"
     witness = next(process for process in hang.rest.processes if process.record)
+    more = f"gave {theirs.batches:,}" if theirs.batches > counts[-1] else f"holds {least_length(theirs):,}"
     return (
         f"the {verb(hang.culprits, 'loader', 'loaders')} of {who(hang.culprits)} ended after {batches} "
-        f"batch{'es' * (counts != [1])}, where that of {who([witness])} gave {theirs:,}"
+        f"batch{'es' * (counts != [1])}, where that of {who([witness])} {more}"
     )

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from ...events import Caught, Frame, LoaderPass, Record
 
+_FETCHED_AHEAD = 1
+
 
 class Course(Enum):
     """Of a rank that is out of a loop over batches, while another is in it."""
@@ -27,18 +29,51 @@ class Loops(NamedTuple):
 
 def loops(mine: Record, theirs: Record) -> Loops | None:
     """Loops that both have left may differ in length without harm, as unpadded evaluations do."""
-    current = next((each for each in reversed(theirs.passes) if each.open and _is_under_way(each, theirs)), None)
+    current = next((each for each in reversed(theirs.passes) if _is_open(each, theirs)), None)
     own = {each.number: each for each in mine.passes if current and each.site == current.site}
-    if current is None or not own or _is_in(last := own[max(own)], mine):
+    if current is None or not own:
         return None
+    if _is_in(last := own[max(own)], mine):
+        return _began_another(own.get(current.number), last, current)
     pairs = [(own[each.number], each) for each in theirs.passes if each.site == current.site and each.number in own]
-    if short := next(((one, other) for one, other in pairs if one.spent and one.batches < other.batches), None):
-        return Loops(Course.RAN_OUT, *short)
+    short = (pair for pair in (*pairs, *_as_long(last, mine, theirs)) if _is_shorter(*pair))
+    if pair := next(short, None):
+        return Loops(Course.RAN_OUT, *pair)
     if any(other.spent and other.batches < one.batches for one, other in pairs):
         return None
     if not last.spent:
         return Loops(Course.BROKE_OFF, last, current)
+    if not any(one.spent and one.batches == least_length(other) for one, other in pairs):
+        return None  # the other's pass may yet turn out longer
     return Loops(Course.STAYED_OUT if last.number < current.number else Course.CAME_THROUGH, last, current)
+
+
+def _is_shorter(one: LoaderPass, other: LoaderPass) -> bool:
+    return one.spent and one.batches < least_length(other)
+
+
+def _began_another(ended: LoaderPass | None, last: LoaderPass, theirs: LoaderPass) -> Loops | None:
+    """An endless loop begins its loader again without harm, so the hang must have come at that very moment."""
+    if ended is None or not _is_shorter(ended, theirs) or last.number != theirs.number + 1:
+        return None
+    is_at_once = max(last.batches, theirs.batches - ended.batches) <= _FETCHED_AHEAD + 1
+    return Loops(Course.RAN_OUT, ended, theirs) if is_at_once else None
+
+
+def _as_long(last: LoaderPass, mine: Record, theirs: Record) -> list[tuple[LoaderPass, LoaderPass]]:
+    """A trainer begins its first pass over a loader from another place than the later ones."""
+    alike = {each[:2]: each for each in mine.passes if (each.frames, each.batches) == (last.frames, last.batches)}
+    return [(alike[each[:2]], each) for each in theirs.passes if each[:2] in alike and last.spent]
+
+
+def least_length(each: LoaderPass) -> int:
+    return each.batches if each.spent else max(each.batches, each.length or 0)
+
+
+def _is_open(each: LoaderPass, record: Record) -> bool:
+    """An error ends every loop that it passes through."""
+    was_cut = record.kind == "failed" and each is record.passes[-1] and not each.spent
+    return (each.open or was_cut) and record.kind != "left" and _is_under_way(each, record)
 
 
 def are_in_one_loop(mine: Record, theirs: Record) -> bool:
@@ -52,12 +87,7 @@ def are_in_one_loop(mine: Record, theirs: Record) -> bool:
 
 def _is_in(each: LoaderPass, record: Record) -> bool:
     """A trainer keeps a spent iterator until its next epoch."""
-    return (
-        each.open
-        and record.kind != "left"
-        and _is_under_way(each, record)
-        and not (each.spent and _is_between_passes(record))
-    )
+    return _is_open(each, record) and not (each.spent and _is_between_passes(record))
 
 
 def _is_between_passes(record: Record) -> bool:

@@ -11,7 +11,7 @@ from ..runs import Segment
 _IN_NAME = re.compile(
     r"(?<![a-z])(?<!local[_-])(?<!node[_-])(?:global)?rank[_.-]?(\d{1,7})(?!\d)[^/]*$|(?:^|/)rank[_-]?(\d{1,7})/[^/]*$"
 )
-_PLAIN_NAME = re.compile(r"(?:^|/)rank[_.-]?\d+[./][^/]*$|globalrank")
+_PLAIN_NAME = re.compile(r"(?:^|/)(?:stacks_)?rank[_.-]?\d+[./][^/]*$|globalrank")
 _ONE_NODE = 8
 
 

@@ -14,7 +14,9 @@ from .restarts import Segment, split_file
 from .signs import Signs, signs_of
 from .telling import are_apart, closeness, compare_age, shared_folder
 
-_SIBLINGS = re.compile(r"/output_[^/]+_\d+\.log$|(?:^|/)attempt_\d{1,6}/.*|\.(?:std)?(?:out|err)$|(?<=\.)[oe](?=\d+$)")
+_SIBLINGS = re.compile(
+    r"/(?:output|status)_[^/]+_\d+\.log$|(?:^|/)attempt_\d{1,6}/.*|\.(?:std)?(?:out|err)$|(?<=\.)[oe](?=\d+$)"
+)
 """What differs between the files of one torchrun or one recording, or between a job's standard output and error."""
 _NEIGHBOURS = 4
 

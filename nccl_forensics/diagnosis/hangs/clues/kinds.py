@@ -98,7 +98,8 @@ class Clue(Enum):
     LOADERS_EVEN = "its loader was no shorter than the others'"
     STILL_IN_THE_LOOP = "it is in a loop over batches that the others have left"
     LEFT_THE_LOOP = "it left a loop before its loader was spent, and the others are in it"
-    CALLS_SHORT = "it came through as many batches as the others, who are still in a backward pass"
+    CAME_THROUGH = "it is through a loop of as many batches as that which the others are in"
+    CALLS_SHORT = "it is through such a loop, and the others are in a backward pass"
     CUT_EVALUATION_SHORT = "it alone caught an error in the evaluation where the others wait"
     CUT_A_STEP_SHORT = "it alone caught an error in the part of a step where the others wait"
 

@@ -35,6 +35,8 @@ def _loaders(mine: list[tuple[Process, Record]], theirs: Record, rest: Cohort) -
         yield Seen(_COURSES[course], event, speakers, loops=[each for _, _, each in found])
     if course is not Course.RAN_OUT:
         yield Seen(Clue.LOADERS_EVEN)
+    if course is Course.CAME_THROUGH:
+        yield Seen(Clue.CAME_THROUGH, event, speakers)
     # No rank makes a backward pass too many.
     if course is Course.CAME_THROUGH and rest.is_at({Place.STEP}) and "backward" in rest.call.site.phases:
         yield Seen(Clue.CALLS_SHORT, event, speakers)

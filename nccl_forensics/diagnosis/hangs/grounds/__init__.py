@@ -51,7 +51,10 @@ def own_words(case: Case) -> bool:
 
 
 def recorded(case: Case) -> bool:
-    return any(len(case.clues[clue].speakers) == len(case.odd) for clue in _RECORDED & case.clues.keys())
+    """With as many batches, a rank is past a block that swallows errors only if it skipped a call there."""
+    swallows = not {Clue.EVALUATION_SWALLOWS, Clue.STEP_SWALLOWS}.isdisjoint(case.clues)
+    telling = _RECORDED | {Clue.CAME_THROUGH} if swallows else _RECORDED
+    return any(len(case.clues[clue].speakers) == len(case.odd) for clue in telling & case.clues.keys())
 
 
 def _was_seen_to_the_end(case: Case) -> bool:

@@ -72,6 +72,7 @@ class Loaders:
                 "site": each.site,
                 "number": each.number,
                 "batches": each.batches,
+                "length": each.length,
                 "spent": each.is_spent,
                 "open": self._is_open(each),
                 "stack": described(tuple(frame for frame in each.stack if is_the_users(frame[0]))[-3:]),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import linecache
 import os
 import time
 from collections import deque
@@ -10,6 +11,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from . import files, groups
+from .last_stacks import LastStacks
 from .stacks import Stack, described, stack_of_thread
 
 if TYPE_CHECKING:
@@ -35,8 +37,9 @@ class Rank:
         self._written: tuple[str, Stack] | None = None
         self._has_answered = self._is_stalled = False
         files.remove(self._marker)  # of an earlier attempt
+        self.last_stacks: LastStacks | None = None
         with contextlib.suppress(Exception):
-            process.last_stacks.open(self._folder.of_the_attempt(f"stacks_rank{rank}.txt"))
+            self.last_stacks = LastStacks(self._folder.of_the_attempt(f"stacks_rank{rank}.txt"))
 
     def look(self) -> None:
         self._keep_time()
@@ -51,12 +54,8 @@ class Rank:
 
     def _keep_time(self) -> None:
         """Time in which the job was suspended does not count."""
-        now, process = time.monotonic(), self._process
-        elapsed, self._looked = now - self._looked, now
-        self._still_s += min(elapsed, 2 * POLL_S)
-        process.last_stacks.unless_called_again_within(process.stall_s)
-        if elapsed >= process.stall_s:
-            process.last_stacks.forget()
+        now = time.monotonic()
+        self._still_s, self._looked = self._still_s + min(now - self._looked, 2 * POLL_S), now
 
     def _is_due(self) -> bool:
         if self._written and self._written[0] == "waiting" and self._written[1] != self._stacks[-1]:
@@ -83,11 +82,14 @@ class Rank:
         """A rank that computes while a call is pending does not wait for it."""
         if len(set(self._stacks)) > 1 or not self._stacks[-1] or not groups.identity():
             return 0
-        file, _, function = self._stacks[-1][-1]
+        file, line, function = self._stacks[-1][-1]
         in_a_call = file.endswith("distributed_c10d.py") and function != "destroy_process_group"
-        if dump:  # Gloo's sends and monitored barriers leave no pending entry
-            return groups.waited_s(dump) or self._still_s * in_a_call
-        return self._still_s * (in_a_call or (function in _BLOCKS and f"{os.sep}torch{os.sep}" in file))
+        in_torch = f"{os.sep}torch{os.sep}" in file and f"{os.sep}utils{os.sep}data{os.sep}" not in file
+        if dump is None:
+            return self._still_s * (in_a_call or (function in _BLOCKS and in_torch))
+        # Under NCCL any line that reads a tensor blocks. Gloo's sends and monitored barriers leave no entry.
+        may_block = groups.is_of_nccl(dump) or in_torch or "wait(" in linecache.getline(file, line)
+        return (groups.waited_s(dump) or 0) * may_block or self._still_s * in_a_call
 
     def _mark(self, is_stalled: bool) -> None:
         if is_stalled != self._is_stalled:
@@ -102,7 +104,8 @@ class Rank:
 
     def finish(self) -> None:
         errors = self._process.errors
-        self._process.last_stacks.close()
+        if self.last_stacks:
+            self.last_stacks.remove_if_empty()
         # A timeout retires the call, so the record of the wait says more than that of the error.
         has_moved = groups.counters() not in ({}, self._counters)
         if self._folder.has("stopped") or (self._is_stalled and errors.has_failed and not has_moved):

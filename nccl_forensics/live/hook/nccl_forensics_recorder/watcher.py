@@ -13,7 +13,6 @@ from typing import Any
 from . import files, groups
 from .errors import Errors
 from .files import Folder
-from .last_stacks import LastStacks
 from .loaders import Loaders
 from .rank import POLL_S, Rank
 from .stacks import described, stack_of_thread
@@ -37,7 +36,7 @@ class Process:
     def __init__(self, folder: Folder, stall_s: float) -> None:
         self.folder, self.stall_s, self.errors, self.loaders = folder, stall_s, Errors(), Loaders()
         self.rank: Rank | None = None
-        self.may_be_a_rank, self.last_stacks = True, LastStacks()
+        self.may_be_a_rank = True
 
     def watch(self) -> None:
         threading = sys.modules["threading"]
@@ -49,7 +48,9 @@ class Process:
     def after_a_fork(self) -> None:
         with contextlib.suppress(Exception):
             self.may_be_a_rank = self.may_be_a_rank and groups.identity() is None and self.rank is None
-            self.rank = None
+            rank, self.rank = self.rank, None
+            if rank and rank.last_stacks:
+                rank.last_stacks.leave_to_the_parent()
             self.watch()
             self.main = _thread.get_ident()
 
