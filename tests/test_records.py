@@ -5,7 +5,22 @@ import json
 import pytest
 
 from nccl_forensics import InputError, analyze
-from tests.records import BACKWARD, BARRIER, GATHER, LOADING, SAVING, TORCH, at, caught, loader, recording, stack
+from tests.records import (
+    BACKWARD,
+    BARRIER,
+    GATHER,
+    LOADING,
+    SAVING,
+    TORCH,
+    at,
+    c10d,
+    caught,
+    entry,
+    in_main,
+    loader,
+    recording,
+    stack,
+)
 
 IN_THE_NINTH = at(BACKWARD, loader(9))
 RAN_OUT = at(BARRIER, loader(8, spent=True))
@@ -176,3 +191,22 @@ def test_an_earlier_pass_from_another_place_shows_a_loaders_length(verdict):
     short = at(BARRIER, loader(8, spent=True, site=2), loader(8, spent=True))
     found = verdict(short, at(BACKWARD, loader(9, spent=True, site=2), loader(7)))
     assert (found.cause, found.culprit_ranks) == ("uneven_dataset", [0])
+
+
+def test_a_rank_that_calls_exit_is_named_with_that_line(verdict):
+    ending = [*in_main(12)[:-1], {"file": "/job/train.py", "line": 12, "function": "main", "source": "sys.exit(0)"}]
+    found = verdict(at(BACKWARD), at(None, stacks=[ending]), at(None, stacks=[ending]))
+    assert (found.cause, found.culprit_ranks, found.location.line) == ("early_exit", [1, 2], 12)
+
+
+@pytest.mark.parametrize(("times", "odd"), [(5, [1]), (0, [0])], ids=["usual", "unusual"])
+def test_the_last_steps_show_which_side_of_a_call_is_odd(folder, times, odd):
+    logged = in_main(23, c10d("all_reduce")), "all_reduce", [[1]]
+    files = {}
+    for name, text in recording(at(logged, loader(9)), at(BACKWARD, loader(9))).items():
+        document = json.loads(text)
+        earlier = [entry(20 + number, "all_reduce", [[1]], False, "gloo") for number in range(times)]
+        document["processes"][0]["flight_recorder"]["entries"][:0] = earlier
+        files[name] = json.dumps(document)
+    found = analyze(folder(files)).verdict
+    assert (found.cause, found.suspect_ranks) == ("conditional_collective", odd)

@@ -176,7 +176,7 @@ def _phases(frame: Frame) -> tuple[Phase, ...]:
         "backward": name == "backward" or ".backward(" in frame.source,
         "training": bool(words & {"train", "training"}),
         "step": name in _IN_A_STEP,
-        "epoch_end": name.endswith(("epoch_end", "train_end", "fit_end")),
+        "epoch_end": name.endswith(("epoch_end", "train_end", "fit_end", "_finalize_training")),
         "metric": name == "_sync_ddp" or "torchmetrics/" in file,
         "forward": name == "forward",
         "buffer_sync": name in ("_sync_buffers", "_rebuild_buckets"),

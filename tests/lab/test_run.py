@@ -231,8 +231,11 @@ def test_a_hang_is_stopped_and_explained(name, lab):
     assert_stopped_and_explained(lab, lab.start(command), *expected)
 
 
-def test_a_logged_error_is_named_with_its_line(lab):
-    job = lab.start(f"{TWO} unwell.py logged")
+@pytest.mark.parametrize("scenario", ["swallowed", "logged"])
+def test_a_caught_error_is_named_with_its_line(scenario, lab):
+    if scenario == "swallowed" and not holds("sys.version_info >= (3, 12)"):
+        pytest.skip("needs Python 3.12")
+    job = lab.start(f"{TWO} unwell.py {scenario}")
     assert_stopped_and_explained(lab, job, "evaluate_exception", 1, "missing label")
     assert "KeyError" in job.report
 

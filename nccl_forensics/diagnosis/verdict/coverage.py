@@ -1,5 +1,6 @@
 """What was read, what was not, and which ranks the logs cover."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from operator import attrgetter
@@ -10,6 +11,8 @@ from ...reading import Skipped
 from ...timeline import Attempt, Process, Ranks, State
 from ..wording.phrases import ranks_in_words
 
+_COPY_OF_OUTPUT = re.compile(r"recording_\d+/output_[^/]*$")
+"""A job under `run` need not print anything."""
 _LISTED = 3
 
 
@@ -101,7 +104,7 @@ def _on_files(coverage: Coverage) -> list[str]:
     for label, files in (("skipped", coverage.skipped), ("read only in part", coverage.cut_short)):
         if files:
             notes.append(f"{label}: {_some([f'{file} ({reason})' for file, reason in files[:_LISTED]], len(files))}")
-    if files_without := coverage.nothing_recognised:
+    if files_without := [file for file in coverage.nothing_recognised if not _COPY_OF_OUTPUT.search(file)]:
         notes.append(f"nothing recognised in {_some(files_without, len(files_without))} (input is read as UTF-8)")
     return notes
 

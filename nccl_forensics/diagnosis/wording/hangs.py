@@ -72,6 +72,7 @@ _NOTES = {
     Clue.CALLS_SHORT: "{who} had as many batches as the others, and so made fewer calls in them",
     Clue.CUT_EVALUATION_SHORT: "{who} caught this error, and went on",
     Clue.CUT_A_STEP_SHORT: "{who} caught this error, and went on",
+    Clue.CALLED_EXIT: "{who} ended here",
     Clue.ALIVE: "{suspect} was still alive",
     Clue.MODULE_ORDER: "ZeRO-3 met another module than in earlier steps",
 }

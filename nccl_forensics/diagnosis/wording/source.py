@@ -3,7 +3,7 @@
 import os
 
 from ...events.text import shareable
-from ...hazards import LOCAL_EXIT, SWALLOWED, UNEVEN_LOOP, UNUSED_PARAMETERS, Program
+from ...hazards import LOCAL_EXIT, SWALLOWED, UNEVEN_LOOP, UNUSED_PARAMETERS, Hazard, Program, SourceFile
 from ...timeline import Attempt
 from ..findings import Cause, Finding
 from ..hangs import Hang
@@ -55,11 +55,16 @@ def _behind_an_error(finding: Finding, sites: SourceSites) -> Fit | None:
 
 def _leads(sites: SourceSites, shown: Fit | None) -> list[str]:
     """A hazard that the verdict does not rest on may still be the cause."""
-    near = (each for file, each in sites.hazards if not file.guessed and (each.sure or sites.is_on_a_stack(file, each)))
+    near = (each for file, each in sites.hazards if not file.guessed and (each.sure or _is_near(file, each, sites)))
     others = {
         each.place: each for each in reversed([*near]) if shown is None or each.guard_line != shown.hazard.guard_line
     }
     return [f"a lead at {place.file}:{place.line}: {each.message}" for place, each in reversed(others.items())][:_LEADS]
+
+
+def _is_near(file: SourceFile, hazard: Hazard, sites: SourceSites) -> bool:
+    """A sub-group's call is rightly under a rank test."""
+    return sites.is_on_a_stack(file, hazard) and not all(reach.in_subgroup for reach in hazard.reaches)
 
 
 def _best_fit(hang: Hang) -> Fit | None:

@@ -1,11 +1,13 @@
 """What the records of `run` show of two ranks: how far each is in its loaders, and what one alone caught."""
 
+import re
 from enum import Enum, auto
 from typing import NamedTuple
 
 from ...events import Caught, Frame, LoaderPass, Record
 
 _FETCHED_AHEAD = 1
+_PLAIN_EXIT = re.compile(r"exit\(0?\)")
 
 
 class Course(Enum):
@@ -85,6 +87,22 @@ def are_in_one_loop(mine: Record, theirs: Record) -> bool:
     return bool(under_way[0] & under_way[1])
 
 
+def are_in_one_batch(mine: Record, theirs: Record) -> bool:
+    return are_in_one_loop(mine, theirs) and mine.passes[-1][:3] == theirs.passes[-1][:3]
+
+
+def is_in_a_loop_of_its_own(mine: Record, theirs: Record) -> bool:
+    """It began this in the midst of a loop that the other is still in."""
+    under_way = [each for each in mine.passes if _is_open(each, mine)]
+    outer, begun = {each[:2] for each in under_way[:-1] if not each.spent}, [each[:2] for each in theirs.passes]
+    return not outer.isdisjoint(begun[-1:]) and under_way[-1][:2] not in begun
+
+
+def called_exit(record: Record) -> bool:
+    """Not as the program's last line, `sys.exit(main())`."""
+    return record.kind == "left" and bool(record.frames) and bool(_PLAIN_EXIT.search(record.frames[-1].source))
+
+
 def _is_in(each: LoaderPass, record: Record) -> bool:
     """A trainer keeps a spent iterator until its next epoch."""
     return _is_open(each, record) and not (each.spent and _is_between_passes(record))
@@ -103,9 +121,9 @@ def _same_function(one: Frame, other: Frame) -> bool:
     return one.function == other.function and one.file.rpartition("/")[2] == other.file.rpartition("/")[2]
 
 
-def caught_alone(mine: Record, theirs: Record) -> list[Caught]:
+def caught_alone(mine: Record, theirs: Record | None) -> list[Caught]:
     """Newest first."""
-    times = {_key(each): each.times for each in theirs.caught}
+    times = {_key(each): each.times for each in (theirs.caught if theirs else ())}
     return [each for each in reversed(mine.caught) if each.times > times.get(_key(each), 0)]
 
 

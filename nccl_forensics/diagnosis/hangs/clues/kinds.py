@@ -100,6 +100,10 @@ class Clue(Enum):
     LEFT_THE_LOOP = "it left a loop before its loader was spent, and the others are in it"
     CAME_THROUGH = "it is through a loop of as many batches as that which the others are in"
     CALLS_SHORT = "it is through such a loop, and the others are in a backward pass"
+    OWN_LOOP = "it is rank 0, and alone began a loop over batches in the midst of another"
+    USUAL_CALL_MISSED = "in one batch, it is in the backward pass and the others in a call that the last steps made"
+    UNUSUAL_CALL = "in one batch, the others are in the backward pass and it in a call that the last steps did not make"
+    CALLED_EXIT = "it called sys.exit()"
     CUT_EVALUATION_SHORT = "it alone caught an error in the evaluation where the others wait"
     CUT_A_STEP_SHORT = "it alone caught an error in the part of a step where the others wait"
 

@@ -7,10 +7,20 @@ from msgspec.structs import replace
 from ....events import Caught, Event, LoaderPass, Record, Stack
 from ....timeline import Process, site_of
 from ....timeline.facts import IN_A_STEP, Cohort, Place
-from ....timeline.facts.records import Course, are_in_one_loop, caught_alone, loops, passes_over
+from ....timeline.facts.records import (
+    Course,
+    are_in_one_batch,
+    are_in_one_loop,
+    called_exit,
+    caught_alone,
+    is_in_a_loop_of_its_own,
+    loops,
+    passes_over,
+)
 from .kinds import Clue, Seen
 from .reader import Reader, holding
 
+_USUALLY = 3
 _COURSES = {Course.RAN_OUT: Clue.LOADER_ENDED, Course.BROKE_OFF: Clue.LEFT_THE_LOOP}
 
 
@@ -18,10 +28,32 @@ class RecordClues(Reader):
     def of_the_sides(self, odd: Cohort, rest: Cohort) -> Iterator[Seen]:
         mine = [(process, process.record) for process in odd.processes if process.record]
         theirs = next((process.record for process in rest.processes if process.record), None)
+        yield from _errors(mine, theirs, rest)
+        if exits := [(process, record) for process, record in mine if called_exit(record)]:
+            event = Stack(exits[0][1].origin, exits[0][1].speaker, "sample", exits[0][1].frames)
+            yield Seen(Clue.CALLED_EXIT, event, [process for process, _ in exits])
         if mine and theirs:
             yield from _loaders(mine, theirs, rest)
-            yield from _errors(mine, theirs, rest)
             yield from _the_other_way(mine[0][1], theirs)
+            yield from _within_a_loop(mine, theirs, odd, rest)
+
+
+def _within_a_loop(mine: list[tuple[Process, Record]], theirs: Record, odd: Cohort, rest: Cohort) -> Iterator[Seen]:
+    """Where one side is in a backward pass and the other in a further call, the last steps show which is usual."""
+    if odd.is_rank0 and is_in_a_loop_of_its_own(mine[0][1], theirs):
+        yield Seen(Clue.OWN_LOOP, None, odd.processes)
+    alike = [process for process, record in mine if are_in_one_batch(record, theirs)]
+    if not alike or not odd.call or not rest.call or odd.is_at({Place.STEP}) == rest.is_at({Place.STEP}):
+        return
+    if odd.is_at({Place.STEP}) and _times_made(rest) >= _USUALLY:
+        yield Seen(Clue.USUAL_CALL_MISSED, None, alike)
+    elif rest.is_at({Place.STEP}) and odd.processes[0].history and not _times_made(odd):
+        yield Seen(Clue.UNUSUAL_CALL, None, alike)
+
+
+def _times_made(cohort: Cohort) -> int:
+    call = cohort.calls[0]
+    return sum((each.op, each.shape) == (call.op, call.shape) for each in cohort.processes[0].history)
 
 
 def _loaders(mine: list[tuple[Process, Record]], theirs: Record, rest: Cohort) -> Iterator[Seen]:
@@ -54,9 +86,9 @@ def _quoted(record: Record, each: LoaderPass) -> Event:
     return replace(record, origin=replace(record.origin, text=text))
 
 
-def _errors(mine: list[tuple[Process, Record]], theirs: Record, rest: Cohort) -> Iterator[Seen]:
+def _errors(mine: list[tuple[Process, Record]], theirs: Record | None, rest: Cohort) -> Iterator[Seen]:
     """Ranks catch many harmless errors. It takes one that cut short the very block in which the others wait."""
-    stack = (rest.call.frames if rest.call else ()) or theirs.frames
+    stack = (rest.call.frames if rest.call else ()) or (theirs.frames if theirs else ())
     telling = ((process, record, each) for process, record in mine for each in caught_alone(record, theirs))
     found = {process: (record, each) for process, record, each in telling if passes_over(each, stack)}
     if found and rest.call:

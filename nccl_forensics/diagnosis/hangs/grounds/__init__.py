@@ -17,7 +17,21 @@ __all__ = ["Ground", "ground_for"]
 _OWN_SIGNS = {Clue.SKIPPED, Clue.STOPPED_EARLY, Clue.EVALUATION_FAILED, Clue.FEWER_STEPS, Clue.NEW_PATH, Clue.WENT_ON}
 
 
-_RECORDED = {Clue.LOADER_ENDED, Clue.LEFT_THE_LOOP, Clue.CALLS_SHORT, Clue.CUT_EVALUATION_SHORT, Clue.CUT_A_STEP_SHORT}
+_RECORDED = {
+    Clue.LOADER_ENDED,
+    Clue.LEFT_THE_LOOP,
+    Clue.CALLS_SHORT,
+    Clue.CUT_EVALUATION_SHORT,
+    Clue.CUT_A_STEP_SHORT,
+    Clue.CALLED_EXIT,
+}
+_WITH_A_HAZARD = {
+    Clue.CAME_THROUGH: {Clue.EVALUATION_SWALLOWS, Clue.STEP_SWALLOWS},
+    Clue.USUAL_CALL_MISSED: {Clue.LOCAL_EXIT},
+    Clue.UNUSUAL_CALL: {Clue.OWN_TEST},
+    Clue.OWN_LOOP: {Clue.CALL_FITS},
+}
+"""What a record shows, that singles a rank out only if the source has the hazard which explains it."""
 
 
 class Ground(Enum):
@@ -51,10 +65,8 @@ def own_words(case: Case) -> bool:
 
 
 def recorded(case: Case) -> bool:
-    """With as many batches, a rank is past a block that swallows errors only if it skipped a call there."""
-    swallows = not {Clue.EVALUATION_SWALLOWS, Clue.STEP_SWALLOWS}.isdisjoint(case.clues)
-    telling = _RECORDED | {Clue.CAME_THROUGH} if swallows else _RECORDED
-    return any(len(case.clues[clue].speakers) == len(case.odd) for clue in telling & case.clues.keys())
+    confirmed = {clue for clue, hazards in _WITH_A_HAZARD.items() if not hazards.isdisjoint(case.clues)}
+    return any(len(case.clues[clue].speakers) == len(case.odd) for clue in (_RECORDED | confirmed) & case.clues.keys())
 
 
 def _was_seen_to_the_end(case: Case) -> bool:

@@ -51,6 +51,8 @@ def past_the_loop(case: Case) -> bool:
         return True
     if not case.all_heard or not case.odd.is_at(AFTER_THE_LOOP):
         return False
+    if Clue.UNEVEN_LOOP in case.clues and case.odd.is_at({Place.METRIC}) and case.rest.is_at(IN_A_STEP):
+        return True  # the source shows that its call lies outside the loop
     is_few_at_the_end = len(case.odd) <= len(case.rest) and not _AT_THE_LOOPS_END.isdisjoint(case.clues)
     if case.odd.places & _MAY_BE_OF_EVERY_STEP and not is_few_at_the_end:
         return False  # the others may as well have passed over its call, or left evaluation

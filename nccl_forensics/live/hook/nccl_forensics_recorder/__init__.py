@@ -14,20 +14,28 @@ import contextlib
 import os
 import sys
 
+TYPE_CHECKING = False  # importing typing would slow the start of every Python
+if TYPE_CHECKING:
+    from typing import Any
+
 
 class _OnTorch:
     """An import hook that finds nothing. Most Pythons of a job never import torch, and so get no thread."""
 
     def __init__(self, folder: str, stall_s: float) -> None:
         self._settings: tuple[str, float] | None = (folder, stall_s)
+        self._loaders: Any = None
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> None:
-        if name == "torch.distributed.distributed_c10d" and self._settings:
-            settings, self._settings = self._settings, None
-            with contextlib.suppress(Exception):
+        with contextlib.suppress(Exception):
+            if name == "torch.distributed.distributed_c10d" and self._settings:
+                settings, self._settings = self._settings, None
                 from .watcher import start
 
-                start(*settings)
+                self._loaders = start(*settings)
+            # torch goes on to import much else after it has defined its loaders.
+            if self._loaders:
+                self._loaders.install()
 
 
 def install() -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import logging
 import sys
 from types import CodeType, TracebackType
 from typing import Any, Callable, NamedTuple
@@ -56,15 +57,17 @@ class Errors:
             monitoring.set_events(tool, events.EXCEPTION_HANDLED | events.RERAISE)
             return
         # Tracing would slow every call, so an older Python shows only the handlers that log or print.
-        logger = sys.modules["logging"].Logger
-        logger.isEnabledFor = _after(self._on_output, logger.isEnabledFor)
+        logger = logging.Logger
+        logger.isEnabledFor = _after(self._on_output, logger.isEnabledFor)  # type: ignore[method-assign]
         for stream in (sys.stdout, sys.stderr):
             stream.write = _after(self._on_output, stream.write)  # type: ignore[method-assign]
 
     def _on_output(self, *arguments: object) -> None:
         _, error, trace = sys.exc_info()
         if error and trace and is_the_users(trace.tb_frame.f_code.co_filename):
-            self._note(error, trace, trace.tb_frame.f_lineno)
+            is_noted = self._last and self._last[0] == _mark(error, trace.tb_frame.f_code)
+            if not (is_noted and self._last and self._last[1].stack == stack_of_error(trace)):  # it may write often
+                self._note(error, trace, trace.tb_frame.f_lineno)
 
     def _on_handled(self, code: CodeType, offset: int, error: BaseException) -> None:
         # An error here would be raised in the user's code.
@@ -76,7 +79,7 @@ class Errors:
     def _on_raised_again(self, code: CodeType, offset: int, error: BaseException) -> None:
         """As by `finally`, `with`, or a handler of another kind."""
         with contextlib.suppress(Exception):
-            if self._last and self._last[0] == id(error):
+            if self._last and self._last[0] == _mark(error, code):
                 self._counts[self._last[1]] -= 1
                 self._last = None
 
@@ -85,9 +88,8 @@ class Errors:
             return
         stack = stack_of_error(trace)
         caught = _Caught(type(error).__name__, stack, len(stack_at(trace.tb_frame)) - 1, handler_line)
-        if self._last and self._last[0] == id(error) and self._last[1].stack == stack:
-            return  # a handler may write many times
-        self._last, self._counts[caught] = (id(error), caught), self._counts.pop(caught, 0) + 1
+        self._last = _mark(error, trace.tb_frame.f_code), caught
+        self._counts[caught] = self._counts.pop(caught, 0) + 1
         if len(self._counts) > 4 * _KEPT:
             del self._counts[next(iter(self._counts))]
 
@@ -97,6 +99,11 @@ class Errors:
             {**each._asdict(), "stack": described(each.stack), "times": times}
             for each, times in [pair for pair in list(self._counts.items()) if pair[1] > 0][-_KEPT:]
         ]
+
+
+def _mark(error: BaseException, code: CodeType) -> object:
+    """The error itself would keep its frames' tensors, and its address alone is soon another's."""
+    return id(error), type(error), id(code)
 
 
 def _after(note: Callable[..., None], function: Callable[..., Any]) -> Any:

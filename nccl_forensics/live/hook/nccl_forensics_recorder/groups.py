@@ -10,7 +10,7 @@ import sys
 import time
 from typing import Any
 
-_KEPT_PENDING, _KEPT_LAST = 16, 4
+_KEPT_PENDING, _KEPT_LAST = 16, 32
 _ENTRY_KEYS = {
     "collective_seq_id", "seq_id", "p2p_seq_id", "is_p2p", "record_id", "pg_id", "process_group", "profiling_name",
     "input_sizes", "input_dtypes", "state", "retired", "time_created_ns", "frames",

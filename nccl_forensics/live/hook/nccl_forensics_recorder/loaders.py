@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _thread
 import contextlib
 import functools
 import sys
@@ -23,7 +24,7 @@ class _Pass:
 
 class Loaders:
     def __init__(self) -> None:
-        self.is_installed = False
+        self._uninstalled = _thread.allocate_lock()
         self._passes: deque[_Pass] = deque(maxlen=_KEPT_PASSES)
         self._current: weakref.WeakKeyDictionary[Any, _Pass] = weakref.WeakKeyDictionary()
         self._lengths: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
@@ -33,11 +34,12 @@ class Loaders:
         """Raises until torch has defined these classes."""
         module = sys.modules["torch.utils.data.dataloader"]
         loader, iterator = module.DataLoader, module._BaseDataLoaderIter
+        if not self._uninstalled.acquire(blocking=False):
+            return
         # A sampler's own __len__ may draw random numbers, so only a length that the job asked for is known.
         wrapped = _then(loader.__len__, self._lengths.__setitem__), _then(loader.__iter__, self._begin)
         iterator.__next__ = self._counting(iterator.__next__)
         loader.__len__, loader.__iter__ = wrapped
-        self.is_installed = True
 
     def _begin(self, loader: object, iterator: object) -> None:
         """Ranks make their loaders in any order, but begin the same pass from the same place."""

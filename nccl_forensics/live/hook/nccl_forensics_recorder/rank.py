@@ -86,9 +86,12 @@ class Rank:
         in_a_call = file.endswith("distributed_c10d.py") and function != "destroy_process_group"
         in_torch = f"{os.sep}torch{os.sep}" in file and f"{os.sep}utils{os.sep}data{os.sep}" not in file
         if dump is None:
-            return self._still_s * (in_a_call or (function in _BLOCKS and in_torch))
+            is_counted = function not in ("send", "recv")  # or a stream of them would look like one
+            return self._still_s * (is_counted and (in_a_call or (function in _BLOCKS and in_torch)))
         # Under NCCL any line that reads a tensor blocks. Gloo's sends and monitored barriers leave no entry.
-        may_block = groups.is_of_nccl(dump) or in_torch or "wait(" in linecache.getline(file, line)
+        if groups.is_of_nccl(dump):
+            return groups.waited_s(dump) or 0
+        may_block = in_torch or "wait(" in linecache.getline(file, line)
         return (groups.waited_s(dump) or 0) * may_block or self._still_s * in_a_call
 
     def _mark(self, is_stalled: bool) -> None:

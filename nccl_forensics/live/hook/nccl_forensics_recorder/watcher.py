@@ -21,13 +21,16 @@ _EAGER_POLL_S = 0.05
 _EXIT_PATIENCE_S = 5
 
 
-def start(recording: str, stall_s: float) -> None:
+def start(recording: str, stall_s: float) -> Loaders:
     groups.turn_on_the_flight_recorder()
     process = Process(Folder(recording), stall_s)
     process.errors.watch_the_end()
     atexit.register(process.finish)
     os.register_at_fork(after_in_child=process.after_a_fork)
     process.watch()
+    with contextlib.suppress(Exception):
+        process.errors.watch_handlers()
+    return process.loaders
 
 
 class Process:
@@ -62,9 +65,8 @@ class Process:
                     self._look()
 
     def _look(self) -> None:
-        if not self.loaders.is_installed:
-            with contextlib.suppress(Exception):
-                self.loaders.install()
+        with contextlib.suppress(Exception):
+            self.loaders.install()
         if self.rank:
             self.rank.look()
         elif not self._join():
@@ -74,7 +76,6 @@ class Process:
         identity = groups.identity() if self.may_be_a_rank else None
         if identity:
             self.rank = Rank(self, *identity)
-            self.errors.watch_handlers()
             # A forked child of multiprocessing ends without atexit.
             if "multiprocessing.util" in sys.modules and _is_forked():
                 sys.modules["multiprocessing.util"].Finalize(None, self.finish, exitpriority=-100)
