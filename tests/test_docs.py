@@ -5,7 +5,6 @@ import re
 import pytest
 
 import nccl_forensics
-from nccl_forensics.diagnosis.wording.advice import FAULTHANDLER_LINES
 from nccl_forensics.diagnosis.wording.explain import causes
 from tests import table_page
 from tests.conftest import ROOT
@@ -45,7 +44,6 @@ def test_the_manual_keeps_up_with_the_code():
         re.findall(r"^\| `(\w+)` \|", (ROOT / "docs" / "causes.md").read_text(), re.MULTILINE)[:3] == list(causes())[:3]
     )
     assert all(f"| `{cause}` |" in (ROOT / "docs" / "causes.md").read_text() for cause in causes())
-    assert blocks((ROOT / "docs" / "collecting.md").read_text(), "python")[0].split() == FAULTHANDLER_LINES.split()
 
 
 def test_the_manual_shows_the_real_table():

@@ -86,7 +86,7 @@ def test_refused_tracing_says_how_to_permit_it(start_job, command, tmp_path, mon
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
     status, _, errors = command("snapshot", start_job()[0].pid, "--output", tmp_path / "out")
     assert status == 2
-    assert all(remedy in errors for remedy in ("ptrace_scope", "SYS_PTRACE", "faulthandler.register"))
+    assert all(remedy in errors for remedy in ("ptrace_scope", "SYS_PTRACE", "nccl-forensics run"))
 
 
 @needs_linux
@@ -100,13 +100,14 @@ def test_the_recipe_for_many_nodes(start_job, tmp_path):
     assert "step 4" in run.stdout
 
 
-def test_a_missing_extra_gives_its_install_command(command, monkeypatch, tmp_path):
-    monkeypatch.delitem(sys.modules, "nccl_forensics.snapshot.processes", raising=False)
-    monkeypatch.setitem(sys.modules, "psutil", None)
-    assert command("snapshot", "--output", tmp_path) == (
+@needs_linux
+def test_a_missing_extra_gives_its_install_command(start_job, command, monkeypatch, tmp_path):
+    pid = start_job()[0].pid
+    monkeypatch.setattr("shutil.which", lambda *names, **path: None)
+    assert command("snapshot", pid, "--output", tmp_path) == (
         2,
         "",
-        "nccl-forensics: snapshot needs: pip install psutil py-spy\n",
+        "nccl-forensics: snapshot needs: pip install py-spy\n",
     )
 
 

@@ -217,14 +217,14 @@ def test_says_when_the_stall_began_and_what_came_before():
 def test_a_frozen_bar_is_never_an_all_clear():
     report = analyze_text("Epoch 3:  40%|####      | 8/20 [00:31<00:40,  1.0it/s]")
     assert (report.verdict.cause, report.verdict.outcome) == ("undetermined", "unfinished")
-    assert "faulthandler.register" in str(report)
+    assert "nccl-forensics run" in str(report)
 
 
 @pytest.mark.parametrize(
     ("start", "setting"),
     [
         ("***** Running training *****", "ddp_timeout="),
-        ("Initializing distributed: GLOBAL_RANK: 0, MEMBER: 1/4", "DDPStrategy(timeout="),
+        ("Initializing distributed: GLOBAL_RANK: 0, MEMBER: 1/4", "DDPStrategy(..., timeout="),
         ("Num processes: 4", "InitProcessGroupKwargs("),
         ("", "init_process_group("),
     ],
@@ -235,12 +235,12 @@ def test_timeout_advice_speaks_the_framework(start, setting):
     )
     assert (report.verdict.action, report.verdict.culprit_ranks) == ("raise_timeout", [0])
     assert setting in str(report)
-    assert any("below PyTorch's default" in advice["text"] for advice in report.to_dict()["advice"])
+    assert any("PyTorch's default is at least 10 min" in note for note in report.to_dict()["notes"])
 
 
-def test_next_run_settings_fit_the_version():
-    assert "export NCCL_DESYNC_DEBUG=1" in str(analyze_text(bare(2, 500, 1800001)))
-    assert "export TORCH_NCCL_DESYNC_DEBUG=1" in str(analyze_text(timeout(2)))
+def test_the_next_run_is_watched_for_less_than_its_timeout():
+    assert "run --stall 60 -- " in str(analyze_text(bare(2, 500, 1800001)))
+    assert "run --stall 10 -- " in str(analyze_text(timeouts([2], ms=20_000)))
 
 
 def test_an_exception_after_a_ranks_own_timeout_is_an_echo():

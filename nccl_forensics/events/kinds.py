@@ -157,6 +157,7 @@ class Notice(Event, frozen=True):
     kind: str
     version: str | None = None
     peer: str | None = None
+    setting: str | None = None
 
 
 class Identity(Event, frozen=True):

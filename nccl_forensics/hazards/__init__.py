@@ -5,6 +5,7 @@ relevance                           passes over what can come to no collective
 library                             holds what is known of other people's code
 flow                                follows the values
 findings                            makes hazards of what `flow` meets
+corrections, patches                put a hazard right, where that is safe
 frames                              finds a log's frames in the source
 """
 

@@ -22,8 +22,8 @@ class SourceFile:
     guessed = False
     """Its indentation was lost, and this is the bolder of two readings."""
 
-    def __init__(self, name: str) -> None:
-        self.name = name
+    def __init__(self, name: str, root: str | None = None) -> None:
+        self.name, self.root = name, root
         self.unread: Unread | None = None
         self.cells: dict[int, int] = {}
         """Of a notebook that has been read."""
@@ -62,15 +62,17 @@ class SourceFile:
 
 
 def read_files(paths: list[str]) -> list[SourceFile]:
-    names: dict[str, str] = {}
+    names: dict[str, tuple[str, str]] = {}
     for path in paths:
         if not os.path.exists(path):
             raise InputError(f"{path}: no such file or folder")
         for name in _python_files(path) if os.path.isdir(path) else [path]:
-            names.setdefault(os.path.realpath(name), name)
+            names.setdefault(
+                os.path.realpath(name), (name, path if os.path.isdir(path) else os.path.dirname(path) or ".")
+            )
     if paths and not names:
         raise InputError(f"{paths[0]}: no Python files or notebooks were found")
-    return [SourceFile(name) for name in names.values()]
+    return [SourceFile(name, root) for name, root in names.values()]
 
 
 def _python_files(folder: str) -> Iterator[str]:

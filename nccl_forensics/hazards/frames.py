@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ..events import Frame
 from .files import SourceFile
-from .syntax import Function, blocks_of, jump_of, last_name, span
+from .syntax import Function, blocks_of, holders_of, jump_of, last_name, span
 
 _PASSES_ON = ("no_grad", "inference_mode", "record")
 
@@ -48,7 +48,7 @@ def match_in(file: SourceFile, frame: Frame) -> Match | None:
 
 
 def _function_at(file: SourceFile, line: int) -> str:
-    functions = [each.name for each, _ in _around(file.tree().body, line) if isinstance(each, Function)]
+    functions = [each.name for each in holders_of(file.tree().body, line) if isinstance(each, Function)]
     return functions[-1] if functions else "<module>"
 
 

@@ -128,7 +128,6 @@ class Hazard:
     sure: bool
     selection: Selection | None = None
     in_evaluation: bool = False
-    corrected: str | None = None
     variance: Variance | None = None
     region: range = range(0)
     """The lines of the loop that a rank leaves or runs out of, in the file of `place`."""

@@ -104,3 +104,12 @@ def parse(text: str) -> ast.Module:
         raise SyntaxError("nested too deeply") from error
     except ValueError as error:
         raise SyntaxError(str(error)) from error
+
+
+def holders_of(block: list[ast.stmt], line: int) -> list[ast.stmt]:
+    """The statements that hold the line, outermost first."""
+    holder = next((each for each in block if line in span(each)), None)
+    if holder is None:
+        return []
+    blocks = blocks_of(holder) or [getattr(holder, "body", [])]
+    return [holder, *(each for inner in blocks for each in holders_of(inner, line))]

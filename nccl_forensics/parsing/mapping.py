@@ -101,7 +101,7 @@ EVENTS: dict[str, Mapping] = {
     **_kinds(Fault, "ib_completion link_failed port_failed connect_failed shared_memory_full memory_not_pinned"),
     **_kinds(Fault, "no_interface transport_unusable duplicate_gpu bootstrap_conflict"),
     **_kinds(Fault, "queue_failed nvlink_unusable bad_nccl_argument"),
-    **_kinds(Notice, "nccl_version nccl_warning ras_mismatch"),
+    **_kinds(Notice, "nccl_version nccl_setting nccl_warning ras_mismatch"),
     **_kinds(Echo, "invalid_usage invalid_argument"),
     **_kinds(Piece, "ras_missing"),
     # devices.lark

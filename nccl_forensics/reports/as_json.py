@@ -41,8 +41,9 @@ def as_dict(diagnosis: Diagnosis) -> dict[str, Any]:
         "attempts": [verdict_dict(verdict) for verdict in diagnosis.attempts],
         "jobs": [{"files": job.files, "attempts": job.attempts} for job in diagnosis.jobs],
         "corrected_code": diagnosis.code and diagnosis.code.corrected,
+        "patch": diagnosis.code and diagnosis.code.patch,
         "notes": list(diagnosis.notes),
-        "advice": [asdict(each) for each in diagnosis.advice],
+        "advice": [asdict(each) for each in reversed(diagnosis.advice)],  # programs take the last for the chief one
         "coverage": vars(coverage)
         | {
             "not_understood": [{"file": file, "line": line} for file, line in coverage.not_understood],

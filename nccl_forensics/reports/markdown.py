@@ -28,11 +28,12 @@ def render(diagnosis: Diagnosis) -> str:
     if code := diagnosis.code:
         marked = [text + "  # <- here" * (number == code.guilty_line) for number, text in facts.dedented(code.lines)]
         parts.append(_fenced(marked, "python"))
+        parts.append(_fenced(code.patch.splitlines(), "diff") if code.patch else "")
     remarks = [*map(facts.wait_in_words, diagnosis.chain[:4]), *facts.attempt_lines(diagnosis), *diagnosis.notes]
     remarks[:0] = [f"also possible: {each.cause}. To tell: {each.check}" for each in diagnosis.alternatives]
     parts.append("\n".join(f"- {_escaped(remark)}" for remark in remarks))
     for advice in diagnosis.advice:
-        parts.append(("**What to do:** " if advice is diagnosis.advice[-1] else "") + _escaped(advice.text))
+        parts.append(("**What to do:** " if advice is diagnosis.advice[0] else "") + _escaped(advice.text))
         parts.append(_fenced(advice.code.split("\n")) if advice.code else "")
     return "\n\n".join(filter(None, parts)) + "\n"
 

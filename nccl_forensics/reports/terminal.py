@@ -11,6 +11,7 @@ from . import facts
 Line = tuple[str, str]
 """Text and its style."""
 WIDTH, MAX_WIDTH = 80, 100
+_DIFF_STYLES = {"+": "green", "-": "red"}
 _BLANK = ("", "")
 _ROLE_STYLES = {"culprit": "bold red", "suspect": "yellow", None: ""}
 
@@ -129,7 +130,10 @@ def _code(diagnosis: Diagnosis, width: int) -> Iterator[Line]:
         guilty = number == code.guilty_line
         yield f"  {'>' if guilty else ' '}{number:>{digits}} | {text}"[:width].rstrip(), "bold red" if guilty else ""
     yield from _wrapped(code.note, width, " " * (digits + 3) + " = ")
-    if code.corrected:
+    if code.patch:  # not indented, so that it can be copied into `git apply`
+        yield "  Corrected:", ""
+        yield from ((line, _DIFF_STYLES.get(line[:1], "")) for line in code.patch.splitlines())
+    elif code.corrected:
         yield "  Corrected:", ""
         yield from (("      " + shareable(line), "cyan") for line in code.corrected.split("\n"))
 
@@ -142,7 +146,8 @@ def _alternatives(diagnosis: Diagnosis, width: int) -> Iterator[Line]:
 
 
 def _advice(diagnosis: Diagnosis, width: int) -> Iterator[Line]:
-    for advice in diagnosis.advice:
-        yield from _wrapped(advice.text, width, "  ", style="bold green" if advice is diagnosis.advice[-1] else "")
+    for number, advice in enumerate(diagnosis.advice, 1):
+        label = f"  {number}. " if len(diagnosis.advice) > 1 else "  "
+        yield from _wrapped(advice.text, width, label, style="bold green" if number == 1 else "")
         if advice.code:
             yield from (("      " + shareable(line), "cyan") for line in advice.code.split("\n"))

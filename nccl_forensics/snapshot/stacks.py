@@ -11,7 +11,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from typing import Any
 
-from ..diagnosis.wording.advice import FAULTHANDLER_LINES
 from ..events.text import shareable
 from ..reading import InputError
 from .processes import Rank
@@ -21,13 +20,12 @@ Frames = list[dict[str, Any]]
 _SAMPLES = 8
 _MOST_WORKERS = 8
 _TRIES = 3
-_PERMISSION_HELP = f"""\
+_PERMISSION_HELP = """\
 To permit it, do one of these:
   run this as root:      sudo env "PATH=$PATH" nccl-forensics snapshot PID --output DIR
   allow it on the host:  sudo sysctl kernel.yama.ptrace_scope=0
   in a container:        docker run --cap-add SYS_PTRACE, or the SYS_PTRACE capability in Kubernetes
-Or add this after init_process_group for the next run, cancel the job when it hangs, and analyze the files:
-{FAULTHANDLER_LINES}"""
+Or start the next run as `nccl-forensics run -- COMMAND`, which needs no permission."""
 
 
 class _Unreadable(Exception):

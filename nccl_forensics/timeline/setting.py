@@ -19,6 +19,7 @@ from ..events import (
 from .model import Attempt
 
 _SAMPLE = 2000
+_TRAINERS_LOG = re.compile(r"\{'(?:eval_)?loss': .*'(?:learning_rate|eval_runtime)': ")
 _RELEASE = re.compile(r"(\d{1,3})\.(\d{1,3})")
 _FIRST_FINGERPRINTS = 1, 10
 _BY_PATH = {
@@ -28,6 +29,7 @@ _BY_PATH = {
     "accelerate/": "accelerate",
     "megatron/": "megatron",
     "/fsdp/": "fsdp",
+    "vllm/": "vllm",
 }
 _BY_KIND = {
     "trainer_started": "transformers",
@@ -42,6 +44,7 @@ _BY_KIND = {
     "forward_order_changed": "fsdp",
     "lines_folded": "ray",
     "srun": "slurm",
+    "engine_waits": "vllm",
 }
 
 
@@ -52,6 +55,8 @@ def describe_setting(attempt: Attempt) -> None:
     attempt.frameworks |= _frameworks_in_stacks(sample) | _frameworks_that_speak(sample)
     if any("v_num=" in progress.origin.text for progress in attempt.progress[-5:]):
         attempt.frameworks.add("lightning")
+    if any(_TRAINERS_LOG.search(progress.origin.text) for progress in attempt.progress[-5:]):
+        attempt.frameworks.add("transformers")
     versions = _least_versions(sample)
     attempt.torch_version = max(versions, default=None)
     attempt.uses_gloo = versions <= {_FIRST_FINGERPRINTS} and any(map(_is_gloos, sample.only(Echo)))

@@ -52,7 +52,7 @@ def diagnose(
         jobs=list(map(summarise, by_job(rankings))),
         is_chosen=ranking is rankings[attempt.number],
         notes=_notes(account, ranking, rankings, coverage_notes(coverage, attempt, stalled=ranking.hang is not None)),
-        advice=_advice(ranking),
+        advice=_advice(ranking, account),
         coverage=coverage,
         recognised=bool(understood),
         attempt=attempt,
@@ -100,7 +100,7 @@ def _scope(ranking: Ranking) -> str:
 
 def _alternatives(ranking: Ranking) -> list[Alternative]:
     others = [each for each in ranking.findings[1:] if each.cause not in (Cause.UNDETERMINED, Cause.NO_FAILURE)]
-    return list(map(alternative, others[:_MAX_ALTERNATIVES]))
+    return [alternative(ranking.attempt, each) for each in others[:_MAX_ALTERNATIVES]]
 
 
 def _placements(lead: Finding) -> list[Placement]:
@@ -134,5 +134,5 @@ def _notes(account: Account, ranking: Ranking, rankings: list[Ranking], on_cover
     )
 
 
-def _advice(ranking: Ranking) -> list[Advice]:
-    return [Advice(shareable(each.text), each.code) for each in advise(ranking.attempt, ranking.lead)]
+def _advice(ranking: Ranking, account: Account) -> list[Advice]:
+    return [Advice(shareable(each.text), each.code) for each in advise(ranking.attempt, ranking.findings, account)]

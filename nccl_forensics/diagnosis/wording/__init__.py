@@ -7,7 +7,7 @@ from ..errors import Ending, Failure
 from ..findings import Finding
 from ..hangs import Hang
 from . import endings, failures, hangs
-from .advice import Advice, advise
+from .advice import Advice, advise, on_the_timeout
 from .alternatives import Alternative, alternative
 from .evidence import Account, Evidence, GuiltyCode, Location
 
@@ -29,6 +29,7 @@ def tell(attempt: Attempt, finding: Finding, ending: Ending | None, program: "Pr
         add_source(account, attempt, finding, program)
     elif isinstance(finding, Hang):
         account.notes += hangs.on_missing_source(finding)
+    account.notes += on_the_timeout(attempt, finding)
     return account
 
 

@@ -1,36 +1,21 @@
-"""What to do next, in the words of the framework and the torch version that the log shows."""
+"""What to do next: at most three actions, the likeliest to settle it first."""
 
+import math
 import shlex
 from dataclasses import dataclass
 
+from ...events import Progress
 from ...timeline import Attempt
 from ..errors import Ending
 from ..findings import Cause, Confidence, Finding
 from ..hangs import Hang
-from .fixes import fix_for
+from .evidence import Account
 from .phrases import duration
+from .remedies import Remedies, Remedy
 
-_TIMEOUT_SETTINGS = {
-    "transformers": "TrainingArguments(ddp_timeout={seconds})",
-    "lightning": "Trainer(strategy=DDPStrategy(timeout=timedelta(seconds={seconds})))",
-    "megatron": "--distributed-timeout-minutes {minutes}",
-    "deepspeed": "deepspeed.init_distributed(timeout=timedelta(seconds={seconds}))",
-    "accelerate": "Accelerator(kwargs_handlers=[\n    InitProcessGroupKwargs(timeout=timedelta(seconds={seconds}))])",
-}
-_PLAIN_TIMEOUT = (
-    "dist.init_process_group(..., timeout=timedelta(seconds={seconds}))\n# and the same timeout= for each new_group"
-)
-FAULTHANDLER_LINES = """\
-import faulthandler, signal
-stacks = open(f"stacks_rank{torch.distributed.get_rank()}.txt", "w")
-faulthandler.enable(stacks)
-faulthandler.register(signal.SIGTERM, stacks, chain=True)"""
-_TRANSPORT_EXPERIMENTS = """\
-NCCL_DEBUG=INFO          # shows the transport that each channel uses
-NCCL_P2P_DISABLE=1       # cures it: GPU peer access (PCIe ACS, IOMMU)
-NCCL_SHM_DISABLE=1       # cures it: /dev/shm
-NCCL_NET_GDR_LEVEL=LOC   # cures it: GPUDirect RDMA
-NCCL_NET=Socket          # cures it: InfiniBand or the network plugin"""
+_MAX_ACTIONS = 3
+_MARGIN = 1.5
+_GLOO_TIMEOUT_S, _NCCL_TIMEOUT_S = 1800, 600
 
 
 @dataclass(frozen=True)
@@ -39,37 +24,66 @@ class Advice:
     code: str | None = None
 
 
-def advise(attempt: Attempt, finding: Finding) -> list[Advice]:
-    """The most important comes last."""
-    fix = Advice(fix_for(attempt, finding))
-    if finding.cause is Cause.NO_FAILURE or (isinstance(finding, Ending) and finding.is_about_the_input):
-        return [fix]
-    timeout_s = _timeout_seconds(finding)
-    if finding.action == "raise_timeout":
-        return [_longer_timeout(attempt, timeout_s), fix]
-    advice = [Advice(_on_longer_timeouts(attempt, finding, timeout_s))] if timeout_s else []
-    return [*advice, *_to_learn_more(attempt, finding), *_on_bad_hosts(finding), fix]
+def advise(attempt: Attempt, findings: list[Finding], account: Account) -> list[Advice]:
+    lead = findings[0]
+    remedies = Remedies(attempt, lead, account, _timeout_seconds(lead))
+    fix = remedies.choose(lead.cause.value)
+    if lead.cause is Cause.NO_FAILURE or (isinstance(lead, Ending) and lead.is_about_the_input):
+        steps = [fix]
+    elif lead.action == "raise_timeout":
+        steps = [_longer_timeout(remedies, lead), fix]
+    elif _is_open(lead):
+        steps = _to_settle(remedies, findings, fix)
+    else:
+        steps = [fix, remedies.choose("then"), _on_bad_hosts(lead)]
+    return [Advice(*step) for step in dict.fromkeys(steps) if step][:_MAX_ACTIONS]
 
 
-def _longer_timeout(attempt: Attempt, timeout_s: float | None) -> Advice:
-    seconds = max(3600, 4 * round(timeout_s or 0))
-    setting = next((text for name, text in _TIMEOUT_SETTINGS.items() if name in attempt.frameworks), _PLAIN_TIMEOUT)
-    text = f"A longer timeout should help if that work does finish.{_below_default(attempt, timeout_s)} Set:"
-    return Advice(text, setting.format(seconds=seconds, minutes=seconds // 60))
+def _is_open(lead: Finding) -> bool:
+    is_a_hang = isinstance(lead, Hang) and lead.kind is None and lead.cause is not Cause.TRANSPORT_SETUP
+    return is_a_hang and (lead.confidence is Confidence.LOW or lead.action == "collect_more")
 
 
-def _to_learn_more(attempt: Attempt, finding: Finding) -> list[Advice]:
-    experiments = Advice("To find a broken transport, rerun with one of these at a time:", _TRANSPORT_EXPERIMENTS)
-    if finding.kind == "first_collective":
-        return [experiments]
-    is_open = finding.action == "collect_more" or finding.confidence is Confidence.LOW
-    hung = isinstance(finding, Hang) or finding.cause is Cause.UNDETERMINED
-    return [experiments] * (finding.kind == "transport") + (_next_run(attempt, finding) if is_open and hung else [])
+def _to_settle(remedies: Remedies, findings: list[Finding], fix: Remedy | None) -> list[Remedy | None]:
+    """A sure hazard in the source needs its fix whether or not it caused this hang."""
+    evidence = remedies.choose("evidence")
+    if fix and "sure_hazard" in remedies.tags:
+        return [fix, evidence and evidence._replace(text=f"If it still hangs, {_lower(evidence.text)}")]
+    likeliest = next((each.cause for each in findings if each.cause is not Cause.UNDETERMINED), None)
+    check = None
+    if likeliest and not (evidence and likeliest is Cause.SLOW_RANK):  # that check takes a rerun too
+        check = Remedy(
+            f"{'Or test' if evidence else 'Test'} for {likeliest.value}: {_lower(remedies.check(likeliest))}", None
+        )
+    if fix is None or findings[0].cause is Cause.UNDETERMINED:
+        return [evidence, check] if evidence or check else [fix]
+    return [evidence, check, fix._replace(text=f"If the cause is {findings[0].cause.value}, {_lower(fix.text)}")]
 
 
-def _on_bad_hosts(finding: Finding) -> list[Advice]:
-    command = f"sbatch --exclude={shlex.quote(','.join(finding.bad_hosts))}"
-    return [Advice("To keep the job off that hardware:", command)] if finding.bad_hosts else []
+def _lower(text: str) -> str:
+    return text[0].lower() + text[1:] if text[1:2].islower() else text
+
+
+def _longer_timeout(remedies: Remedies, lead: Finding) -> Remedy | None:
+    timeout_s, needed_s = _timeout_seconds(lead) or 0, _estimate(lead)
+    minutes = math.ceil(needed_s * _MARGIN / 600) * 10 if needed_s else max(60, math.ceil(4 * timeout_s / 60))
+    why = f"Its bar puts that work at {duration(needed_s)}" if needed_s else "If that work does end"
+    return remedies.choose(
+        "timeout", minutes=minutes, why=f"{why}, so" if needed_s else f"{why},", seconds=60 * minutes
+    )
+
+
+def _estimate(lead: Finding) -> float | None:
+    """By the bar that ran while the others waited."""
+    word = lead.standoff.testimony if isinstance(lead, Hang) else None
+    bar = word.event if word and isinstance(word.event, Progress) else None
+    needed_s = bar.elapsed_s * bar.total / bar.step if bar and bar.elapsed_s and bar.total and bar.step else 0
+    return needed_s if needed_s > (_timeout_seconds(lead) or 0) else None
+
+
+def _on_bad_hosts(finding: Finding) -> Remedy | None:
+    command = f"sbatch --exclude={shlex.quote(','.join(finding.bad_hosts))} ..."
+    return Remedy("Under Slurm, keep the job off that hardware with:", command) if finding.bad_hosts else None
 
 
 def _timeout_seconds(finding: Finding) -> float | None:
@@ -77,40 +91,16 @@ def _timeout_seconds(finding: Finding) -> float | None:
     return next((call.timeout_ms / 1000 for call in calls if call and call.timeout_ms), None)
 
 
-def _below_default(attempt: Attempt, timeout_s: float | None) -> str:
-    default = 1800 if attempt.uses_gloo or (attempt.torch_version or (2, 2)) < (2, 2) else 600
-    if not timeout_s or timeout_s >= default:
-        return ""
-    return f" Yours is {duration(timeout_s)}, below PyTorch's default of {duration(default)}."
-
-
-def _on_longer_timeouts(attempt: Attempt, finding: Finding, timeout_s: float) -> str:
-    if finding.cause is not Cause.SLOW_RANK and finding.action != "collect_more":
-        return "A longer timeout would not help: the ranks would wait for ever." + _below_default(attempt, timeout_s)
-    return "A longer timeout helps only if a rank was doing slow work that ends." + _below_default(attempt, timeout_s)
-
-
-def _next_run(attempt: Attempt, finding: Finding) -> list[Advice]:
-    advice = []
-    if "ray" in attempt.frameworks:
-        advice.append(Advice("Stop Ray from folding lines:", "export RAY_DEDUP_LOGS=0"))
-    if finding.kind == "no_output":
-        return [*advice, Advice("Keep every rank's output:", "torchrun --log-dir logs --tee 3 ...")]
-    if not attempt.uses_gloo and not any(process.has_dump for process in attempt.ranks.values()):
-        version = "" if attempt.torch_version else " (torch 2.2 or later)"
-        advice.append(Advice(f"For the next run, set{version}:", _settings(attempt, finding)))
-    if not any(process.sample for process in attempt.processes):
-        advice.append(Advice("To save each rank's stack, add after init_process_group:", FAULTHANDLER_LINES))
-    return advice
-
-
-def _settings(attempt: Attempt, finding: Finding) -> str:
-    version = attempt.torch_version or (2, 2)
-    if version < (2, 2):
-        lines = ["NCCL_ASYNC_ERROR_HANDLING=1", *["NCCL_DESYNC_DEBUG=1"] * (version >= (1, 11))]
-        return "\n".join(f"export {line}" for line in [*lines, "TORCH_DISTRIBUTED_DEBUG=DETAIL"])
-    lines = ["TORCH_NCCL_DESYNC_DEBUG=1", "TORCH_NCCL_TRACE_BUFFER_SIZE=2000", "TORCH_NCCL_DUMP_ON_TIMEOUT=1"]
-    lines.append("TORCH_NCCL_DEBUG_INFO_TEMP_FILE=$PWD/logs/trace_rank_")
-    if finding.kind == "heartbeat":
-        lines.append("TORCH_NCCL_HEARTBEAT_TIMEOUT_SEC=7200  # above the collective timeout")
-    return "\n".join(["mkdir -p logs", *(f"export {line}" for line in lines)])
+def on_the_timeout(attempt: Attempt, lead: Finding) -> list[str]:
+    """Raising it is what most people try first."""
+    timeout_s = _timeout_seconds(lead)
+    if not timeout_s:
+        return []
+    if lead.action == "fix_code" and lead.cause is not Cause.SLOW_RANK and lead.confidence is not Confidence.LOW:
+        return ["a longer timeout would not help: the ranks would wait for ever"]
+    # NCCL's default was longer before 2.2, so this holds of every release.
+    default_s = _GLOO_TIMEOUT_S if attempt.uses_gloo else _NCCL_TIMEOUT_S
+    is_short = timeout_s < default_s and lead.cause in (Cause.SLOW_RANK, Cause.UNDETERMINED)
+    return [
+        f"the timeout is {duration(timeout_s)}, where PyTorch's default is at least {duration(default_s)}"
+    ] * is_short

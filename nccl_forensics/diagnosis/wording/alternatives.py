@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 
+from ...timeline import Attempt
 from ..errors import Ending, Failure
 from ..findings import Cause, Finding
 from ..hangs import Clue, Hang, Story
 from .explain import meaning
-from .fixes import check_for
+from .remedies import Remedies
 
 _AGAINST = {
     Clue.NOT_RANK0: "the rank that stands apart is not rank 0",
@@ -25,6 +26,7 @@ _AGAINST = {
     Clue.ALIVE: "that rank was still alive",
     Clue.AT_WORK: "that rank was still at work",
     Clue.PEER_LOST: "the waiting ranks lost a connection, and did not time out",
+    Clue.LOADERS_EVEN: "the ranks' loaders are of one length",
     Clue.EVEN_LOOP: "the source shows that every rank runs that loop equally often",
     Clue.UNGUARDED: "the source shows that no rank test guards this call",
 }
@@ -38,8 +40,9 @@ class Alternative:
     check: str
 
 
-def alternative(finding: Finding) -> Alternative:
-    return Alternative(finding.cause.value, meaning(finding.cause.value), _against(finding), check_for(finding.cause))
+def alternative(attempt: Attempt, finding: Finding) -> Alternative:
+    check = Remedies(attempt, finding).check(finding.cause)
+    return Alternative(finding.cause.value, meaning(finding.cause.value), _against(finding), check)
 
 
 def _against(finding: Finding) -> list[str]:

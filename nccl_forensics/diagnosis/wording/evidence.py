@@ -2,11 +2,15 @@
 
 import re
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from ...events import Dump, Event, Frame
 from ...events.text import shareable
 from ...timeline import Call, Process
 from .phrases import call_in_words, place, verb, who
+
+if TYPE_CHECKING:
+    from ...hazards import Hazard
 
 _QUOTE_CHARACTERS = 320
 _SOURCE_CHARACTERS = 80
@@ -39,6 +43,7 @@ class GuiltyCode:
     guard_line: int | None
     note: str
     corrected: str | None
+    patch: str | None = None
 
 
 @dataclass
@@ -48,6 +53,7 @@ class Account:
     location: Location | None = None
     notes: list[str] = field(default_factory=list)
     code: GuiltyCode | None = None
+    hazard: "Hazard | None" = None
 
 
 def cite(event: Event, note: str, text: str | None = None) -> Evidence:

@@ -1,9 +1,13 @@
 """What the user's source adds to an account: the guilty lines, and paths as the user has them."""
 
 import os
+import re
+import textwrap
 
 from ...events.text import shareable
 from ...hazards import LOCAL_EXIT, SWALLOWED, UNEVEN_LOOP, UNUSED_PARAMETERS, Hazard, Program, SourceFile
+from ...hazards.corrections import correction
+from ...hazards.patches import patch_of
 from ...timeline import Attempt
 from ..findings import Cause, Finding
 from ..hangs import Hang
@@ -27,13 +31,14 @@ def add_source(account: Account, attempt: Attempt, finding: Finding, program: Pr
     ]
     fit = _best_fit(finding) if isinstance(finding, Hang) else _behind_an_error(finding, sites)
     if fit:
-        _add_guilty_code(account, finding, fit, program)
+        _add_guilty_code(account, finding, fit, sites)
     if isinstance(finding, Hang) or finding.cause is Cause.UNDETERMINED:
         account.notes += _leads(sites, fit)
 
 
-def _add_guilty_code(account: Account, finding: Finding, fit: Fit, program: Program) -> None:
-    account.code = code = _guilty_code(fit)
+def _add_guilty_code(account: Account, finding: Finding, fit: Fit, sites: SourceSites) -> None:
+    account.code = code = _guilty_code(fit, sites)
+    account.hazard, program = fit.hazard, sites.program
     quote = _shown(fit.file.lines[code.guilty_line]).strip()
     account.evidence.append(Evidence(fit.file.name, code.guilty_line, quote, code.note))
     edit = fit.hazard.line_to_edit
@@ -93,16 +98,25 @@ def _on_missing_files(sites: SourceSites) -> list[str]:
     ]
 
 
-def _guilty_code(fit: Fit) -> GuiltyCode:
+def _guilty_code(fit: Fit, sites: SourceSites) -> GuiltyCode:
     file, hazard, _ = fit
     line, note = _guilty_line(fit)
     first, last = sorted((hazard.guard_line, line))
     numbers = [number for number in range(first, last + 1) if file.lines.get(number, "").strip()]
     shown = numbers if len(numbers) <= _MAX_SHOWN else [*numbers[:2], *numbers[-2:]]
-    corrected = hazard.corrected if line == hazard.place.line or not hazard.selection else None
-    corrected = corrected and "\n".join(map(_shown, corrected.split("\n")))
     lines = [(number, _shown(file.lines[number])) for number in shown]
-    return GuiltyCode(shareable(file.name), lines, line, hazard.guard_line, shareable(note), corrected)
+    return GuiltyCode(shareable(file.name), lines, line, hazard.guard_line, shareable(note), *_corrected(fit, sites))
+
+
+def _corrected(fit: Fit, sites: SourceSites) -> tuple[str | None, str | None]:
+    """The corrected lines and the diff. A diff that masking would change could not be applied."""
+    has_changed = any(match and match.changed and match.file is fit.file for match in map(sites.match, sites.frames))
+    edit = None if has_changed else correction(fit.file, fit.hazard)
+    if edit is None:
+        return None, None
+    patch = patch_of(fit.file, edit)
+    is_safe = patch is not None and all(shareable(line) == line for line in re.split(r"[\r\n\t]", patch))
+    return textwrap.dedent("\n".join(shareable(line.expandtabs(4)) for line in edit.lines)), patch if is_safe else None
 
 
 def _guilty_line(fit: Fit) -> tuple[int, str]:

@@ -22,7 +22,6 @@ from ..model import (
     Variance,
 )
 from ..syntax import Function, span
-from . import corrections
 
 _NEARBY_LINES = 3
 _DECIDERS: dict[Source, str] = {
@@ -54,10 +53,7 @@ class Leaving(NamedTuple):
 def in_branch(guard: Guard, passing: list[Reach], failing: list[Reach]) -> list[Hazard]:
     for side, (mine, theirs) in enumerate(((passing, failing), (failing, passing))):
         if extra := unmatched(mine, theirs):
-            hazard = _guarded(guard, side, extra, _is_plain(theirs))
-            if isinstance(guard.node, ast.If) and guard.sides and not theirs:
-                return [_corrected(hazard, corrections.out_of_branch(guard.node, hazard, guard.file))]
-            return [hazard]
+            return [_guarded(guard, side, extra, _is_plain(theirs))]
     return []
 
 
@@ -71,17 +67,10 @@ def at_jump(guard: Guard, leaving: Leaving, own: list[Reach], skipped: list[Reac
             and leaving.word != "break"
             and missed[0].chain[0].file == guard.file.name
         ):
-            hazard = _guarded(guard, 1 - leaving.side, missed, _is_plain(own))
-            if isinstance(guard.node, ast.If) and hazard.place.line not in span(guard.node):
-                return [_corrected(hazard, corrections.before_exit(guard.node, hazard, guard.file))]
-            return [hazard]
+            return [_guarded(guard, 1 - leaving.side, missed, _is_plain(own))]
         return [_left_alone(guard, leaving, missed, _is_plain(own))]
     extra = unmatched(own, skipped)
     return [_guarded(guard, leaving.side, extra, _is_plain(skipped))] if extra else []
-
-
-def _corrected(hazard: Hazard, code: str | None) -> Hazard:
-    return dataclasses.replace(hazard, corrected=code)
 
 
 def unmatched(mine: list[Reach], theirs: list[Reach]) -> list[Reach]:
@@ -144,10 +133,7 @@ def _guarded(guard: Guard, side: int, extra: list[Reach], is_comparable: bool) -
         else f"{_DECIDERS[guard.variance.source]} decides whether it reaches"
     )
     message = f"{who} {first.in_words()}, which needs every rank (guard at line {line})"
-    corrected = (
-        corrections.agreed(guard.node, "...  # as before") if isinstance(guard.node, ast.If) and not selection else None
-    )
-    return Hazard(code, message, first.chain[0], line, reaches, sure, selection, False, corrected, guard.variance)
+    return Hazard(code, message, first.chain[0], line, reaches, sure, selection, False, guard.variance)
 
 
 def _left_alone(guard: Guard, leaving: Leaving, missed: list[Reach], is_comparable: bool) -> Hazard:
@@ -159,11 +145,6 @@ def _left_alone(guard: Guard, leaving: Leaving, missed: list[Reach], is_comparab
     selection = guard.sides and guard.sides[leaving.side]
     who = f"{selection.in_words()} takes" if selection else f"{_DECIDERS[guard.variance.source]} decides"
     message = f"{who} this `{leaving.word}`, which skips {first.in_words()} (line {first.chain[0].line})"
-    corrected = (
-        corrections.agreed(guard.node, leaving.word.replace("exit", "sys.exit()"))
-        if isinstance(guard.node, ast.If) and not selection
-        else None
-    )
     sure = is_comparable and _is_sure(guard, leaving.side, first) and _is_routine(guard, leaving)
     return Hazard(
         LOCAL_EXIT,
@@ -174,7 +155,6 @@ def _left_alone(guard: Guard, leaving: Leaving, missed: list[Reach], is_comparab
         sure,
         selection,
         False,
-        corrected,
         guard.variance,
         leaving.region,
     )
@@ -203,9 +183,7 @@ def without_a_loss(function: Place, variance: Variance) -> list[Hazard]:
     ]
 
 
-def at_the_decorated(
-    hazard: Hazard, wrapper: Function | ast.Lambda, function: Function | ast.Lambda, file: SourceFile
-) -> Hazard:
+def at_the_decorated(hazard: Hazard, wrapper: Function | ast.Lambda, function: Function | ast.Lambda) -> Hazard:
     """A decorator's test is right for other functions, so the hazard lies in the one that it wraps."""
     if not isinstance(function, Function) or hazard.guard_line not in span(wrapper) or not hazard.reaches:
         return hazard
@@ -220,8 +198,7 @@ def at_the_decorated(
     message = hazard.message.replace(hazard.reaches[0].in_words(), inner[0].in_words()).replace(
         f"line {hazard.guard_line}", f"line {line}"
     )
-    moved = dataclasses.replace(hazard, message=message, place=inner[0].chain[0], guard_line=line, reaches=tuple(inner))
-    return _corrected(moved, corrections.without_decorator(function, moved, file) if hazard.selection else None)
+    return dataclasses.replace(hazard, message=message, place=inner[0].chain[0], guard_line=line, reaches=tuple(inner))
 
 
 def without_the_used(hazards: list[Hazard], made: list[Reach]) -> list[Hazard]:

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from ..model import SWALLOWED, Hazard, Reach
 from ..syntax import Function, calls_in, last_name, sounds_like_evaluation, statements_in
-from . import corrections
 from .branches import Guard, surest_first
 
 _IS_A_TEST = re.compile(r"import (?:pytest|unittest)")
@@ -40,7 +39,6 @@ def in_handler(caught: Caught, later: list[Reach], function: Function | ast.Lamb
         is_certain and goes_on and (in_evaluation or _has_work(caught, first)) and not _raises_later(handler, function)
     )
     message = f"a rank that raises here skips {first.in_words()} and carries on (handler at line {handler.lineno})"
-    corrected = corrections.raising(handler, guard.file) if handler.body else None
     return [
         Hazard(
             SWALLOWED,
@@ -51,7 +49,6 @@ def in_handler(caught: Caught, later: list[Reach], function: Function | ast.Lamb
             sure,
             None,
             in_evaluation or without_gradients,
-            corrected,
             guard.variance,
         )
     ]

@@ -6,7 +6,6 @@ import re
 from ..library.collectives import ALLREDUCE
 from ..model import JOINED_EVALUATION, UNEVEN_LOOP, Hazard, Place, Reach, Variance
 from ..syntax import Loop, calls_in, last_name, sounds_like_evaluation, span, statements_in
-from . import corrections
 from .branches import surest_first
 
 _TRAINS = re.compile("train|backward")
@@ -25,8 +24,7 @@ def in_loop(
     first = reaches[0]
     message = f"ranks may run this loop a different number of times, and {first.in_words()} in it needs every rank"
     sure = count.sure and first.sure and not first.in_subgroup
-    corrected = corrections.shortest(loop) if isinstance(loop, ast.For) else None
-    return [Hazard(UNEVEN_LOOP, message, place, place.line, reaches, sure, None, False, corrected, count, span(loop))]
+    return [Hazard(UNEVEN_LOOP, message, place, place.line, reaches, sure, None, False, count, span(loop))]
 
 
 def in_a_trainers_loop(place: Place, count: Variance) -> list[Hazard]:
@@ -50,8 +48,4 @@ def under_join(
     ):
         return []
     message = "under Join, a rank that runs out mirrors a backward pass, which evaluation never runs"
-    return [
-        Hazard(
-            JOINED_EVALUATION, message, place, place.line, tuple(reaches), True, None, True, corrections.WITHOUT_JOIN
-        )
-    ]
+    return [Hazard(JOINED_EVALUATION, message, place, place.line, tuple(reaches), True, None, True)]

@@ -296,7 +296,6 @@ def _call_decorated(run: Run, definition: Definition, arguments: Arguments, node
     positional = [*filter(None, [definition.bound]), *arguments.positional]
     result = _call_definition(run, function.ref, arguments._replace(positional=positional), node)
     run.hazards[hazards:] = [
-        at_the_decorated(each, function.ref.node, definition.node, definition.scope.file)
-        for each in run.hazards[hazards:]
+        at_the_decorated(each, function.ref.node, definition.node) for each in run.hazards[hazards:]
     ]
     return result

@@ -1,0 +1,149 @@
+"""Choosing from remedies.ini, by what is known of the job and the finding."""
+
+import configparser
+import functools
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from ...events import Exit, Frame, Notice
+from ...timeline import DEFAULT_GROUP, Attempt, fatal_signal
+from ...timeline.facts import Place
+from ..errors import Failure
+from ..findings import Cause, Confidence, Finding
+from ..hangs import Hang
+from .evidence import Account
+from .phrases import frame_in_words, who
+
+_SIGKILL = 9
+_STALL_S = 60
+_SAME_EFFECT = {
+    "P2P_LEVEL set by environment to LOC": "NCCL_P2P_DISABLE",
+    "IB_DISABLE set by environment to 1": "NCCL_NET",
+}
+_EVALUATING = {Place.EVALUATION, Place.EVALUATION_PASS, Place.EVALUATION_BARRIER}
+
+
+class Remedy(NamedTuple):
+    text: str
+    code: str | None
+
+
+@functools.cache
+def table() -> configparser.ConfigParser:
+    remedies = configparser.ConfigParser(delimiters=["="], comment_prefixes=[";"], interpolation=None)
+    remedies.read(Path(__file__).with_suffix(".ini"), encoding="utf-8")
+    return remedies
+
+
+class Remedies:
+    def __init__(
+        self, attempt: Attempt, finding: Finding, account: Account | None = None, timeout_s: float | None = None
+    ) -> None:
+        account = account or Account("")
+        self.tags = {"any", *_of_the_job(attempt), *_of_the_finding(finding), *_of_the_source(account)}
+        self._words = _words(finding, account) | {
+            "stall": max(2, round(min(_STALL_S, (timeout_s or 2 * _STALL_S) / 2)))
+        }
+        self._settings = {_as_tried(each) for each in attempt.events.only(Notice) if each.setting}
+
+    def choose(self, section: str, **more: object) -> Remedy | None:
+        """The first row whose tags all hold."""
+        rows = (row for key, row in table()[section].items() if all(map(self._holds, key.split())))
+        if not (row := next(rows, "")):
+            return None
+        text, *code = row.format_map(self._words | more).split("\n|")
+        untried = (line.removeprefix(" ") for line in code if line.partition("=")[0].strip() not in self._settings)
+        return Remedy(" ".join(text.split()), "\n".join(untried) or None)
+
+    def _holds(self, tag: str) -> bool:
+        return tag[1:] not in self.tags if tag.startswith("!") else tag in self.tags
+
+    def check(self, cause: Cause) -> str:
+        remedy = self.choose(f"{cause.value} check")
+        assert remedy
+        return remedy.text
+
+
+def _as_tried(line: Notice) -> str | None:
+    return next((name for words, name in _SAME_EFFECT.items() if words in line.origin.text), line.setting)
+
+
+def _of_the_job(attempt: Attempt) -> Iterator[str]:
+    yield from attempt.frameworks
+    processes = attempt.processes
+    holds = {
+        "gloo": attempt.uses_gloo,
+        "recorded": attempt.is_recorded,
+        "part_recorded": attempt.is_recorded and _lacks_a_node(attempt),
+        "nccl_debug": not {"nccl_warning", "nccl_setting"}.isdisjoint(attempt.notices)
+        or any(p.bus_id for p in processes),
+        "crash_stack": any(each.error and each.error.kind == "crash" and each.error.frames for each in processes),
+    }
+    yield from (tag for tag, is_so in holds.items() if is_so)
+
+
+def _lacks_a_node(attempt: Attempt) -> bool:
+    """A rank that aborts leaves no record, but it leaves a stack."""
+    return len(attempt.ranks) < attempt.world_size - 1
+
+
+def _of_the_finding(finding: Finding) -> Iterator[str]:
+    yield from filter(None, (finding.kind, finding.action, finding.outcome))
+    yield from ["named"] * bool(finding.culprits or finding.suspects) + ["host"] * bool(_host(finding))
+    yield from ["all_ranks"] * finding.all_ranks + ["unsure"] * (finding.confidence is Confidence.LOW)
+    if isinstance(finding, Hang):
+        yield from _of_a_hang(finding)
+    elif isinstance(finding, Failure):
+        yield "raised"
+        yield from ["plugin"] * ("plugin" in finding.first.event.origin.text.lower())
+        yield from ["sigkill"] * (isinstance(event := finding.first.event, Exit) and fatal_signal(event) == _SIGKILL)
+
+
+def _of_a_hang(hang: Hang) -> Iterator[str]:
+    yield hang.hypothesis.story.name.lower()
+    yield from (clue.name.lower() for clue in hang.hypothesis.clues if hang.hypothesis.points(clue) > 0)
+    sides, group = (hang.odd, hang.rest), hang.standoff.group
+    holds = {
+        "in_evaluation": hang.rest.is_at(_EVALUATING),
+        "prepared": any(side.is_at({Place.NEW_PASS}) for side in sides),
+        "save_call": hang.odd.is_at({Place.SAVE_CALL}),
+        "wrapped_forward": hang.odd.is_at({Place.EVALUATION_PASS}),
+        "subgroup": group is not None and group.name != DEFAULT_GROUP,
+        "has_a_line": any(process.sample for process in hang.odd.processes),
+    }
+    yield from (tag for tag, is_so in holds.items() if is_so)
+
+
+def _of_the_source(account: Account) -> Iterator[str]:
+    if account.code and account.code.corrected:
+        yield "patch" if account.code.patch else "corrected"
+    if hazard := account.hazard:
+        yield hazard.code.lower()
+        yield from ["sure_hazard"] * hazard.sure
+        yield "by_rank" if hazard.selection else "by_own_test"
+        yield from ["in_evaluation"] * hazard.in_evaluation
+        for reach in hazard.reaches[:1]:
+            yield from ["helper"] * (len(reach.chain) > 1) + ["wrapped_forward"] * (reach.role == "buffers")
+            yield from ["trains"] * any(each.role == "backward" for each in hazard.reaches)
+
+
+def _host(finding: Finding) -> str | None:
+    hosts = finding.bad_hosts or sorted({each.host for each in finding.culprits or finding.suspects if each.host})
+    return hosts[0] if len(hosts) == 1 else None
+
+
+def _words(finding: Finding, account: Account) -> dict[str, object]:
+    named, host, at = finding.culprits or finding.suspects, _host(finding), account.location
+    words: dict[str, object] = {
+        "rank": who(named) if named else "each rank",
+        "host": host or (f"the host of {who(named)}" if len(named) == 1 else "the job's hosts"),
+        "at": f" at {at.file.rpartition('/')[2]}:{at.line}" if at else "",
+    }
+    if hazard := account.hazard:
+        call = hazard.reaches[0].chain[-1] if hazard.reaches else hazard.place
+        words["guard"] = f"{hazard.place.file.rpartition('/')[2]}:{hazard.guard_line}"
+        words["call"] = (hazard.reaches[0].name if hazard.reaches else "the call") + frame_in_words(
+            (Frame(call.file, call.line, call.function),)
+        )
+    return words
