@@ -182,7 +182,8 @@ def a_hang_that_lacks_evidence_gets_a_way_to_more(case):
     if case.verdict["action"] == "collect_more" and case.report["waiting_rank_ranges"]:
         decisive = case.actions[: 2 if case.source else 1]
         if not re.search(
-            r"nccl-forensics (?:run|analyze)|Test for |Look for |`dmesg -T`|Run it again|snapshot", "\n".join(decisive)
+            r"nccl-forensics (?:run|analyze)|Check the likeliest|Look for |Rerun with |`dmesg -T`|Run it again|snapshot",
+            "\n".join(decisive),
         ):
             yield case.actions[0]
 
@@ -212,19 +213,8 @@ def breaches(cases, rules=RULES):
     return [f"{case.name}: {rule.__name__}: {wrong}" for case in cases for rule in rules for wrong in rule(case)]
 
 
-NOT_YET_KEPT = {
-    # FSDP that shows only in its reduce-scatters is offered DDP's option.
-    (no_ddp_option_for_a_sharded_model, "simulated_jobs"),
-    # contextlib.suppress is called "the try".
-    (no_reference_to_what_is_not_named, "field_runs_with_source"),
-}
-
-
-@pytest.mark.parametrize(
-    ("rule", "corpus"),
-    [(rule, corpus) for rule in RULES for corpus in CORPORA if (rule, corpus.__name__) not in NOT_YET_KEPT],
-    ids=lambda each: each.__name__,
-)
+@pytest.mark.parametrize("corpus", CORPORA, ids=lambda each: each.__name__)
+@pytest.mark.parametrize("rule", RULES, ids=lambda each: each.__name__)
 def test_every_report_keeps_the_rule(rule, corpus):
     assert len(corpus()) >= 40
     found = breaches(corpus(), [rule])
@@ -292,6 +282,17 @@ def test_a_setting_that_is_on_is_not_suggested_again(shown, dropped):
     assert after == before - {dropped}
 
 
+@pytest.mark.parametrize(
+    ("shown", "wanted"),
+    [
+        ("NCCL_NVLS_ENABLE set by environment to 1.", "NCCL_NVLS_ENABLE=0"),
+        ("NCCL_NET_GDR_LEVEL set by environment to PHB", "NCCL_NET_GDR_LEVEL=LOC"),
+    ],
+)
+def test_a_setting_with_another_value_is_still_suggested(shown, wanted):
+    assert wanted in first_collective_hangs(shown).actions[0]
+
+
 def slow_work(bar=" 25%|##        | 100/400 [10:00<30:00,  6.00s/it]", before="", after="", **details):
     """Rank 0's bar runs while ranks 1 to 3 wait for 10 min."""
     case = Case.pasted(f"{before}Scoring: {bar}{lines.timeouts([1, 2, 3], numel=1, **details)}{after}")
@@ -314,6 +315,11 @@ def test_the_timeout_covers_the_bars_estimate(bar, needed_minutes):
     assert f"raise the timeout to {minutes} min" in action
 
 
+def test_the_timeout_covers_a_bar_that_has_slowed_down():
+    action = slow_work(" 50%|#####     | 200/400 [10:00<1:40:00, 30.00s/it]")
+    assert int(re.search(r"minutes=(\d+)", action)[1]) > 110
+
+
 def stack_through(*files):
     inner = [(f"/venv/lib/python3.12/site-packages/{file}", 200, "run") for file in files]
     return lines.traceback(1, lines.GLOO_TIMEOUT.replace("9000", "600000"), inner=[*inner, *lines.BARRIER])
@@ -323,6 +329,7 @@ def stack_through(*files):
     ("library", "strategy"),
     [
         ("torch/distributed/fsdp/_runtime_utils.py", "FSDPStrategy"),
+        ("lightning/pytorch/strategies/fsdp.py", "FSDPStrategy"),
         ("deepspeed/runtime/engine.py", "DeepSpeedStrategy"),
         ("lightning/pytorch/strategies/ddp.py", "DDPStrategy"),
     ],
@@ -338,8 +345,9 @@ def test_a_subgroup_gets_a_timeout_of_its_own():
     assert "init_process_group" not in action
 
 
-def test_a_missing_network_plugin_gets_no_firewall():
-    case = Case.pasted(lines.nccl(0, "Failed to initialize any NET plugin", level="WARN"))
+@pytest.mark.parametrize("warning", ["Failed to initialize any NET plugin", "Error: network AWS Libfabric not found."])
+def test_a_missing_network_plugin_gets_no_firewall(warning):
+    case = Case.pasted(lines.nccl(0, warning, level="WARN"))
     assert case.verdict["cause"] == "transport_setup"
     assert "firewall" not in case.suggestions
     assert "plug-in" in case.actions[0]
@@ -391,6 +399,7 @@ def tags_without_a_source():
 
 def test_every_tag_of_the_table_can_be_produced():
     known = tags_without_a_source() | words_in(remedies._of_the_source) | HAZARD_CODES
+    known |= words_in(remedies._of_an_error) | remedies._IN_THE_ERROR.keys()
     assert {tag.removeprefix("!") for _, tags, _ in ROWS for tag in tags} - known == set()
 
 

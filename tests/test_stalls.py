@@ -308,7 +308,7 @@ def test_a_log_that_stops_after_one_of_two_timeouts_blames_nobody():
 
 def test_one_nodes_log_does_not_make_the_other_nodes_ranks_silent():
     report = analyze_text(lines.init(0, 4) + lines.init(1, 4) + timeouts([0, 1]) + ending([-6, -6]))
-    assert "2-3   ?     not in these logs" in str(report)
+    assert "2-3   ?     no report here" in str(report)
 
 
 def test_a_short_log_with_long_lines_is_not_taken_for_a_wrapped_one():

@@ -157,7 +157,6 @@ class Notice(Event, frozen=True):
     kind: str
     version: str | None = None
     peer: str | None = None
-    setting: str | None = None
 
 
 class Identity(Event, frozen=True):
@@ -283,6 +282,7 @@ class Progress(Event, frozen=True):
     """The number of a process, a worker or a GPU, which is a rank only in a job of one node."""
     time_of_day_s: int | None = None
     """Since midnight, where the line has no date that can be read."""
+    remaining_s: int | None = None
 
 
 class Entry(NamedTuple):

@@ -73,7 +73,7 @@ EVENTS: dict[str, Mapping] = {
     **_kinds(Echo, "barrier_reached size_differs garbage_size"),
     **_kinds(OutOfStep, "module_order_differs models_differ shapes_differ inputs_differ"),
     **_kinds(Fault, "unreduced_gradients outputs_unused static_graph_changed parameter_differs inputs_exhausted"),
-    **_kinds(Notice, "trace_invalidated state_dict_gather forward_order_changed"),
+    **_kinds(Notice, "finds_unused trace_invalidated state_dict_gather forward_order_changed"),
     **_kinds(Fault, "reduced_twice checkpoint_failed"),
     # frameworks.lark
     "awaited": _as(Absentees, by_observer=True),

@@ -30,7 +30,7 @@ _NOTHING_TO_READ = re.compile(rb"\s{0,64}(?:terminate called.{0,200}\s{0,64})?")
 _FILL = re.compile(rb"((?:\xe2\x96\x88){10}|#{10}| {10})(?:\xe2\x96\x88|#| )+")
 _FIRST_GROUP = operator.itemgetter(1)  # a template would be looked up for every line, with a fill or without
 _ACTIVITIES: tuple[Activity, ...] = get_args(Activity)
-_IN_SECONDS = {"elapsed": "elapsed_s", "time_of_day": "time_of_day_s"}
+_IN_SECONDS = {"elapsed": "elapsed_s", "remaining": "remaining_s", "time_of_day": "time_of_day_s"}
 _COUNTERS = ("bar", "step", "epoch", "share")
 """The first of these that gives a step gives its total too."""
 

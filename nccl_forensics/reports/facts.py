@@ -13,7 +13,7 @@ _RUNS_LISTED = 4
 MARKS = {"#": "done", "X": "stuck", ".": "queued", "-": "never called", "?": "unknown", "~": "calls left out"}
 STATES = {
     "silent": "printed no timeout",
-    "unseen": "not in these logs",
+    "unseen": "no report here",
     "unseen until stopped": "stopped by the launcher",
     "busy": "outside collectives",
     "exited": "exited cleanly",

@@ -29,6 +29,8 @@ _BY_PATH = {
     "accelerate/": "accelerate",
     "megatron/": "megatron",
     "/fsdp/": "fsdp",
+    "strategies/fsdp.py": "fsdp",
+    "strategies/deepspeed.py": "deepspeed",
     "vllm/": "vllm",
 }
 _BY_KIND = {

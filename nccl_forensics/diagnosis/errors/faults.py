@@ -33,7 +33,7 @@ _SETUP: Action = "fix_setup"
 MEANINGS = {
     "gpu_out_of_memory": Meaning(Cause.GPU_OUT_OF_MEMORY, Tier.OWN, "ran out of GPU memory", "fix_code"),
     "cuda_error": Meaning(Cause.CUDA_ERROR, Tier.OWN, "hit a CUDA error", "fix_code"),
-    "invalid_device": Meaning(Cause.DEVICE_ASSIGNMENT, Tier.OWN, "asked for a GPU that its node does not have", _SETUP),
+    "invalid_device": Meaning(Cause.DEVICE_ASSIGNMENT, Tier.OWN, "asked for a GPU that is not on the node", _SETUP),
     "no_device": Meaning(Cause.DEVICE_ASSIGNMENT, Tier.OWN, "found no free GPU", _SETUP, False),
     "driver_unusable": Meaning(
         Cause.TRANSPORT_SETUP, Tier.OWN, "cannot use its GPUs with this driver set-up", _SETUP, False, False

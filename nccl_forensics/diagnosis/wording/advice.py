@@ -52,12 +52,11 @@ def _to_settle(remedies: Remedies, findings: list[Finding], fix: Remedy | None) 
     likeliest = next((each.cause for each in findings if each.cause is not Cause.UNDETERMINED), None)
     check = None
     if likeliest and not (evidence and likeliest is Cause.SLOW_RANK):  # that check takes a rerun too
-        check = Remedy(
-            f"{'Or test' if evidence else 'Test'} for {likeliest.value}: {_lower(remedies.check(likeliest))}", None
-        )
+        opening = "Or check the likeliest cause by hand" if evidence else "Check the likeliest cause"
+        check = Remedy(f"{opening}: {_lower(remedies.check(likeliest))}", None)
     if fix is None or findings[0].cause is Cause.UNDETERMINED:
         return [evidence, check] if evidence or check else [fix]
-    return [evidence, check, fix._replace(text=f"If the cause is {findings[0].cause.value}, {_lower(fix.text)}")]
+    return [evidence, check, fix._replace(text=f"If the cause above holds, {_lower(fix.text)}")]
 
 
 def _lower(text: str) -> str:
@@ -77,7 +76,7 @@ def _estimate(lead: Finding) -> float | None:
     """By the bar that ran while the others waited."""
     word = lead.standoff.testimony if isinstance(lead, Hang) else None
     bar = word.event if word and isinstance(word.event, Progress) else None
-    needed_s = bar.elapsed_s * bar.total / bar.step if bar and bar.elapsed_s and bar.total and bar.step else 0
+    needed_s = (bar.elapsed_s or 0) + bar.remaining_s if bar and bar.remaining_s else 0
     return needed_s if needed_s > (_timeout_seconds(lead) or 0) else None
 
 

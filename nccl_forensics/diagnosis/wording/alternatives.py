@@ -10,7 +10,6 @@ from .explain import meaning
 from .remedies import Remedies
 
 _AGAINST = {
-    Clue.NOT_RANK0: "the rank that stands apart is not rank 0",
     Clue.MANY: "most ranks would have to be at fault",
     Clue.DIFFERENT_CALLS: "the ranks are in different calls",
     Clue.SAME_SITE: "all ranks are at one line of the program",

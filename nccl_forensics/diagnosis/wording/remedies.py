@@ -2,24 +2,27 @@
 
 import configparser
 import functools
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from ...events import Exit, Frame, Notice
+from ...events import Event, Exit, Fault, Frame, Notice
 from ...timeline import DEFAULT_GROUP, Attempt, fatal_signal
 from ...timeline.facts import Place
 from ..errors import Failure
 from ..findings import Cause, Confidence, Finding
-from ..hangs import Hang
+from ..hangs import Clue, Hang
 from .evidence import Account
 from .phrases import frame_in_words, who
 
 _SIGKILL = 9
 _STALL_S = 60
-_SAME_EFFECT = {
-    "P2P_LEVEL set by environment to LOC": "NCCL_P2P_DISABLE",
-    "IB_DISABLE set by environment to 1": "NCCL_NET",
+_SETTING = re.compile(r"(NCCL_\w+) set by environment to (\w+)")
+_SAME_EFFECT = {"NCCL_P2P_LEVEL=LOC": "NCCL_P2P_DISABLE=1", "NCCL_IB_DISABLE=1": "NCCL_NET=Socket"}
+_IN_THE_ERROR = {
+    "plugin": re.compile(r"(?i)plugin|network .{1,40} not found"),
+    "bad_index": re.compile("assert|illegal memory"),
 }
 _EVALUATING = {Place.EVALUATION, Place.EVALUATION_PASS, Place.EVALUATION_BARRIER}
 
@@ -45,7 +48,7 @@ class Remedies:
         self._words = _words(finding, account) | {
             "stall": max(2, round(min(_STALL_S, (timeout_s or 2 * _STALL_S) / 2)))
         }
-        self._settings = {_as_tried(each) for each in attempt.events.only(Notice) if each.setting}
+        self._settings = set(_of_no_use(attempt))
 
     def choose(self, section: str, **more: object) -> Remedy | None:
         """The first row whose tags all hold."""
@@ -53,7 +56,7 @@ class Remedies:
         if not (row := next(rows, "")):
             return None
         text, *code = row.format_map(self._words | more).split("\n|")
-        untried = (line.removeprefix(" ") for line in code if line.partition("=")[0].strip() not in self._settings)
+        untried = (line.removeprefix(" ") for line in code if line.partition("#")[0].strip() not in self._settings)
         return Remedy(" ".join(text.split()), "\n".join(untried) or None)
 
     def _holds(self, tag: str) -> bool:
@@ -65,8 +68,14 @@ class Remedies:
         return remedy.text
 
 
-def _as_tried(line: Notice) -> str | None:
-    return next((name for words, name in _SAME_EFFECT.items() if words in line.origin.text), line.setting)
+def _of_no_use(attempt: Attempt) -> Iterator[str]:
+    """The settings that are on already, or that this NCCL does not have."""
+    lines = {each.origin.text for each in attempt.events.only(Notice) if each.kind == "nccl_setting"}
+    for setting in (f"{match[1]}={match[2]}" for line in lines if (match := _SETTING.search(line))):
+        yield _SAME_EFFECT.get(setting, setting)
+    version = notice.version if (notice := attempt.notices.get("nccl_version")) else None
+    if version and tuple(map(int, version.split("."))) < (2, 24):
+        yield "NCCL_CUMEM_HOST_ENABLE=0"
 
 
 def _of_the_job(attempt: Attempt) -> Iterator[str]:
@@ -74,6 +83,7 @@ def _of_the_job(attempt: Attempt) -> Iterator[str]:
     processes = attempt.processes
     holds = {
         "gloo": attempt.uses_gloo,
+        "finds_unused": "finds_unused" in attempt.notices,
         "recorded": attempt.is_recorded,
         "part_recorded": attempt.is_recorded and _lacks_a_node(attempt),
         "nccl_debug": not {"nccl_warning", "nccl_setting"}.isdisjoint(attempt.notices)
@@ -95,9 +105,16 @@ def _of_the_finding(finding: Finding) -> Iterator[str]:
     if isinstance(finding, Hang):
         yield from _of_a_hang(finding)
     elif isinstance(finding, Failure):
-        yield "raised"
-        yield from ["plugin"] * ("plugin" in finding.first.event.origin.text.lower())
-        yield from ["sigkill"] * (isinstance(event := finding.first.event, Exit) and fatal_signal(event) == _SIGKILL)
+        yield from _of_an_error(finding.first.event)
+
+
+def _of_an_error(event: Event) -> Iterator[str]:
+    yield "raised"
+    yield from (tag for tag, words in _IN_THE_ERROR.items() if words.search(event.origin.text))
+    if isinstance(event, Exit) and (signal := fatal_signal(event)):
+        yield "sigkill" if signal == _SIGKILL else "own_signal"
+    if isinstance(event, Fault) and event.world_size and (event.joined or 0) > event.world_size:
+        yield "too_many"
 
 
 def _of_a_hang(hang: Hang) -> Iterator[str]:
@@ -106,6 +123,8 @@ def _of_a_hang(hang: Hang) -> Iterator[str]:
     sides, group = (hang.odd, hang.rest), hang.standoff.group
     holds = {
         "in_evaluation": hang.rest.is_at(_EVALUATING),
+        "fsdp": any(side.is_at({Place.SHARD}) for side in sides),
+        "first_calls": Clue.FIRST_CALLS in hang.hypothesis.clues,
         "prepared": any(side.is_at({Place.NEW_PASS}) for side in sides),
         "save_call": hang.odd.is_at({Place.SAVE_CALL}),
         "wrapped_forward": hang.odd.is_at({Place.EVALUATION_PASS}),
@@ -137,7 +156,8 @@ def _words(finding: Finding, account: Account) -> dict[str, object]:
     named, host, at = finding.culprits or finding.suspects, _host(finding), account.location
     words: dict[str, object] = {
         "rank": who(named) if named else "each rank",
-        "host": host or (f"the host of {who(named)}" if len(named) == 1 else "the job's hosts"),
+        "host": host
+        or (f"the host of {who(named)}" if len(named) == 1 and named[0].rank is not None else "the job's hosts"),
         "at": f" at {at.file.rpartition('/')[2]}:{at.line}" if at else "",
     }
     if hazard := account.hazard:
