@@ -210,3 +210,22 @@ def test_the_last_steps_show_which_side_of_a_call_is_odd(folder, times, odd):
         files[name] = json.dumps(document)
     found = analyze(folder(files)).verdict
     assert (found.cause, found.suspect_ranks) == ("conditional_collective", odd)
+
+
+def test_an_error_in_the_last_batch_does_not_put_a_rank_past_the_loop(verdict):
+    failed = at(None, loader(9, spent=True), state="failed", exception="RuntimeError", stacks=[GATHER[0]])
+    assert verdict(failed, IN_THE_NINTH).culprit_ranks == []
+
+
+def test_a_rank_that_is_ended_while_it_prints_its_error_was_not_busy(folder):
+    frame = f'  File "{TORCH}/distributed/distributed_c10d.py", line 1928 in _distributed_excepthook\n'
+    files = {
+        "recording_001/attempt_0/stacks_rank1.txt": f"Current thread 0x00007f0000000000 (most recent call first):\n{frame}"
+    }
+    assert analyze(folder(files | recording(at(BACKWARD), None, at(BACKWARD)))).verdict.culprit_ranks == []
+
+
+def test_slow_work_whose_bar_ran_through_the_stall_gets_a_timeout_first(folder):
+    bar = {"recording_001/output_node0_9.log": " 10%|#         | 14/140 [02:03<18:27,  8.79s/it]"}
+    advice = analyze(folder(recording(at(LOADING), at(BARRIER), at(BARRIER)) | bar)).to_dict()["advice"]
+    assert "timedelta(minutes=40)" in advice[-1]["code"]

@@ -74,6 +74,18 @@ SOURCES = {
         if dist.get_rank() == 0:
             get_model_state_dict(model, options=StateDictOptions(full_state_dict=<<True|False>>))  # NF102
     """,
+    "a skip before a model that returns a dictionary": """
+        class Net(nn.Module):
+            def __init__(self):
+                self.body = nn.Linear(4, 4)
+            def forward(self, x):
+                return {"loss": self.body(x)}
+        model = DDP(Net())
+        for step, batch in enumerate(DataLoader(data, sampler=DistributedSampler(data))):
+            if <<batch.sum()|step>> == 0:
+                continue  # NF301
+            model(batch)["loss"].backward()
+    """,
     "a trainer's inputs": """
         class Mine(transformers.Trainer):
             def compute_loss(self, model, inputs):

@@ -217,7 +217,7 @@ class Attempt(Struct, eq=False):
     @property
     def is_recorded(self) -> bool:
         """Whether it ran under `run`."""
-        return Record in self.events.types
+        return Record in self.events.types or "run_failed" in self.notices
 
     def members_seen(self, group: Group) -> list[Process]:
         members = group.members or ()

@@ -138,6 +138,7 @@ PLACES: dict[Story, list[Row]] = {
         Row({P.MODEL_CALL}, IN_A_STEP, 3, "only its forward pass makes that call"),
         Row(IN_A_STEP, {P.MODEL_CALL}, 3, "only their forward pass makes that call"),
         Row({P.STEP}, {P.STEP}, 1, "its buckets fill in another order"),
+        Row({P.OTHER_CALL, P.STEP_CALL}, {P.STEP}, -3, "its backward pass ended with a bucket unreduced"),
         Row({P.SOME_CALL, P.UNSEEN}, IN_A_STEP, -3, "its call may be another module's"),
     ],
     SHAPE: [

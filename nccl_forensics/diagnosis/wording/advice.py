@@ -14,6 +14,7 @@ from .phrases import duration
 from .remedies import Remedies, Remedy
 
 _MAX_ACTIONS = 3
+_REPORTING_S = 10
 _MARGIN = 1.5
 _GLOO_TIMEOUT_S, _NCCL_TIMEOUT_S = 1800, 600
 
@@ -31,7 +32,9 @@ def advise(attempt: Attempt, findings: list[Finding], account: Account) -> list[
     if lead.cause is Cause.NO_FAILURE or (isinstance(lead, Ending) and lead.is_about_the_input):
         steps = [fix]
     elif lead.action == "raise_timeout":
-        steps = [_longer_timeout(remedies, lead), fix]
+        steps = [_longer_timeout(attempt, remedies, lead), fix]
+    elif lead.cause is Cause.SLOW_RANK and "has_a_line" in remedies.tags:
+        steps = [fix, _longer_timeout(attempt, remedies, lead)][:: -1 if _estimate(attempt, lead) else 1]
     elif _is_open(lead):
         steps = _to_settle(remedies, findings, fix)
     else:
@@ -49,22 +52,33 @@ def _to_settle(remedies: Remedies, findings: list[Finding], fix: Remedy | None) 
     evidence = remedies.choose("evidence")
     if fix and "sure_hazard" in remedies.tags:
         return [fix, evidence and evidence._replace(text=f"If it still hangs, {_lower(evidence.text)}")]
-    likeliest = next((each.cause for each in findings if each.cause is not Cause.UNDETERMINED), None)
-    check = None
-    if likeliest and not (evidence and likeliest is Cause.SLOW_RANK):  # that check takes a rerun too
-        opening = "Or check the likeliest cause by hand" if evidence else "Check the likeliest cause"
-        check = Remedy(f"{opening}: {_lower(remedies.check(likeliest))}", None)
+    causes = [each.cause for each in findings if each.cause is not Cause.UNDETERMINED]
+    checks = [_lower(remedies.check(cause)) for cause in causes[:2]]
+    if evidence:  # the check for a slow rank takes a rerun too
+        steps = [
+            evidence,
+            *(
+                Remedy(f"Or check the likeliest cause by hand: {each}", None)
+                for each in checks[:1]
+                if causes[0] is not Cause.SLOW_RANK
+            ),
+        ]
+    else:
+        steps = [
+            Remedy(f"Check the {which} cause: {each}", None)
+            for which, each in zip(("likeliest", "next"), checks, strict=False)
+        ]
     if fix is None or findings[0].cause is Cause.UNDETERMINED:
-        return [evidence, check] if evidence or check else [fix]
-    return [evidence, check, fix._replace(text=f"If the cause above holds, {_lower(fix.text)}")]
+        return [*steps] or [fix]
+    return [*steps, fix._replace(text=f"If the likeliest cause holds, {_lower(fix.text)}")]
 
 
 def _lower(text: str) -> str:
     return text[0].lower() + text[1:] if text[1:2].islower() else text
 
 
-def _longer_timeout(remedies: Remedies, lead: Finding) -> Remedy | None:
-    timeout_s, needed_s = _timeout_seconds(lead) or 0, _estimate(lead)
+def _longer_timeout(attempt: Attempt, remedies: Remedies, lead: Finding) -> Remedy | None:
+    timeout_s, needed_s = _timeout_seconds(lead) or 0, _estimate(attempt, lead)
     minutes = math.ceil(needed_s * _MARGIN / 600) * 10 if needed_s else max(60, math.ceil(4 * timeout_s / 60))
     why = f"Its bar puts that work at {duration(needed_s)}" if needed_s else "If that work does end"
     return remedies.choose(
@@ -72,12 +86,19 @@ def _longer_timeout(remedies: Remedies, lead: Finding) -> Remedy | None:
     )
 
 
-def _estimate(lead: Finding) -> float | None:
+def _estimate(attempt: Attempt, lead: Finding) -> float | None:
     """By the bar that ran while the others waited."""
     word = lead.standoff.testimony if isinstance(lead, Hang) else None
-    bar = word.event if word and isinstance(word.event, Progress) else None
+    bar = word.event if word and isinstance(word.event, Progress) else _bar_of_the_stall(attempt)
     needed_s = (bar.elapsed_s or 0) + bar.remaining_s if bar and bar.remaining_s else 0
     return needed_s if needed_s > (_timeout_seconds(lead) or 0) else None
+
+
+def _bar_of_the_stall(attempt: Attempt) -> Progress | None:
+    """The last, if it is about as old as the recorded wait. A training bar began long before, or stopped at once."""
+    waited_s = max((each.record.waited_s for each in attempt.ranks.values() if each.record), default=0)
+    bar = next((line for line in reversed(attempt.progress) if line.is_bar), None)
+    return bar if bar and waited_s and waited_s - 1 <= (bar.elapsed_s or 0) <= waited_s + _REPORTING_S else None
 
 
 def _on_bad_hosts(finding: Finding) -> Remedy | None:

@@ -108,8 +108,11 @@ def _call_object(run: Run, function: Value, arguments: Arguments, node: Site) ->
     inner = (function.parts or {}).get("module", function) if function.kind in WRAPPERS else function
     methods = (objects.member(run, inner, name, node) for name in ("__call__", "forward"))
     method = next(filter(None, methods), None) if isinstance(inner.ref, Instance) else None
+    start = len(run.trace)
     with run.under(inside):
         result = run.call(method, arguments, node) if method else computed_from(arguments)
+    if function.kind in WRAPPERS:  # whoever skips the whole model skips no layer of it
+        run.trace[start:] = [reach for reach in run.trace[start:] if reach.role != "parameters"]
     return models.model_output(function, result)
 
 

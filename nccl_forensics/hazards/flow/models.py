@@ -147,7 +147,10 @@ def _has_parameters(model: Value) -> bool:
 
 
 def model_output(model: Value, result: Value) -> Value:
-    return result.having(WRAPPED) if model.kind in library.WRAPPERS else result
+    if model.kind not in library.WRAPPERS:
+        return result
+    parts = result.parts and {key: part.having(WRAPPED) for key, part in result.parts.items()}
+    return result.having(WRAPPED)._replace(parts=parts)
 
 
 def backward(run: Run, owner: Value, arguments: Arguments, node: ast.Call) -> Value:

@@ -30,7 +30,7 @@ from .values import (
     strongest,
 )
 
-_UNEQUAL = "gives the ranks shares of unequal length"
+_UNEQUAL = "gives shares of unequal length, unless the ranks divide the whole"
 _FILTERS = "keeps a different number of items on each rank"
 
 

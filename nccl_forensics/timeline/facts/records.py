@@ -41,7 +41,8 @@ def loops(mine: Record, theirs: Record) -> Loops | None:
     short = (pair for pair in (*pairs, *_as_long(last, mine, theirs)) if _is_shorter(*pair))
     if pair := next(short, None):
         return Loops(Course.RAN_OUT, *pair)
-    if any(other.spent and other.batches < one.batches for one, other in pairs):
+    may_be_in_it = mine.kind == "failed" and _is_under_way(last, mine)  # in its last batch
+    if may_be_in_it or any(other.spent and other.batches < one.batches for one, other in pairs):
         return None
     if not last.spent:
         return Loops(Course.BROKE_OFF, last, current)
@@ -74,7 +75,11 @@ def least_length(each: LoaderPass) -> int:
 
 def _is_open(each: LoaderPass, record: Record) -> bool:
     """An error ends every loop that it passes through."""
-    was_cut = record.kind == "failed" and each is record.passes[-1] and not each.spent
+    was_cut = (
+        record.kind == "failed"
+        and not each.spent
+        and all(other.number <= each.number for other in record.passes if other.site == each.site)
+    )
     return (each.open or was_cut) and record.kind != "left" and _is_under_way(each, record)
 
 

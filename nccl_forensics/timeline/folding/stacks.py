@@ -149,6 +149,8 @@ def _keep_crash(process: Process, stack: Stack) -> None:
 
 
 def _keep_sample(process: Process, stack: Stack) -> None:
+    if any(frame.function.endswith("excepthook") for frame in stack.frames):
+        return  # it had failed already, and this is not where
     if _is_main_thread(stack) and not (process.sample and _tells_more(process.sample, stack)):
         process.sample = before_the_signal(stack) or stack
 

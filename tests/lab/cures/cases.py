@@ -160,7 +160,7 @@ CASES = {
     ),
     "lightning_uneven_training": Case(
         {"parts.rows(48)": "parts.rows(48)[8 * self.global_rank :]"},
-        "filter the data before it is split, and let Lightning split it",
+        "not sliced by rank, and let Lightning split it",
     ),
     "lightning_lone_save": Case(
         {"self.trainer.save_checkpoint": "if self.trainer.is_global_zero:\n            self.trainer.save_checkpoint"}
@@ -176,7 +176,7 @@ CASES = {
     ),
     "transformers_uneven_training": Case(
         {"parts.rows(48)": "parts.rows(48)[16 * arguments.process_index :]"},
-        "filter the data before it is split, and let the Trainer split it",
+        "not sliced by rank, and let the Trainer split it",
     ),
     "transformers_lone_evaluation": Case(
         {"trainer.evaluate()": "if trainer.is_world_process_zero():\n        trainer.evaluate()"}

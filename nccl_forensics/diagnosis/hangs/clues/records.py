@@ -45,6 +45,10 @@ def _within_a_loop(mine: list[tuple[Process, Record]], theirs: Record, odd: Coho
     alike = [process for process, record in mine if are_in_one_batch(record, theirs)]
     if not alike or not odd.call or not rest.call or odd.is_at({Place.STEP}) == rest.is_at({Place.STEP}):
         return
+    if any(
+        "trainers_own" in side.call.site.phases for side in (odd, rest) if side.call and not side.is_at({Place.STEP})
+    ):
+        return  # it may be the first call of the next step
     if odd.is_at({Place.STEP}) and _times_made(rest) >= _USUALLY:
         yield Seen(Clue.USUAL_CALL_MISSED, None, alike)
     elif rest.is_at({Place.STEP}) and odd.processes[0].history and not _times_made(odd):

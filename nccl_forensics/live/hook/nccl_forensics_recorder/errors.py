@@ -25,7 +25,9 @@ class _Caught(NamedTuple):
 
 
 class Errors:
-    def __init__(self) -> None:
+    def __init__(self, on_the_end: Callable[[], None]) -> None:
+        """A launcher ends the other ranks within moments of the first, so a failure cannot wait for atexit."""
+        self._on_the_end = on_the_end
         self.uncaught: tuple[str, Stack] | None = None
         self.exit_stack: Stack = ()
         self.has_failed = False
@@ -39,11 +41,12 @@ class Errors:
 
     def _on_uncaught(self, kind: type[BaseException], error: object, trace: TracebackType) -> None:
         self.has_failed, self.uncaught = True, (kind.__name__, stack_of_error(trace))
+        self._on_the_end()
 
     def _on_exit(self, status: object = None) -> None:
         kind, error, trace = sys.exc_info()
         self.has_failed, self.exit_stack = self.has_failed or bool(status), self.exit_stack or stack_at(sys._getframe())
-        if status and kind and trace and not self.uncaught:
+        if status and kind and trace and trace.tb_frame.f_code.co_name == "_wrap":
             self._on_uncaught(kind, error, trace)
 
     def watch_handlers(self) -> None:

@@ -37,7 +37,7 @@ class Process:
     """It may become a rank, or a loader's worker, or neither."""
 
     def __init__(self, folder: Folder, stall_s: float) -> None:
-        self.folder, self.stall_s, self.errors, self.loaders = folder, stall_s, Errors(), Loaders()
+        self.folder, self.stall_s, self.errors, self.loaders = folder, stall_s, Errors(self.finish), Loaders()
         self.rank: Rank | None = None
         self.may_be_a_rank = True
 
