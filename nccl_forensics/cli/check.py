@@ -8,18 +8,20 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ..events.text import shareable
+from ..reports import hazard_list
 from . import console
+from .version import installed_version
 
 if TYPE_CHECKING:
     from ..hazards import Hazard, Program
 
 HAZARD_FOUND = 1
-_SCHEMA_VERSION = 1
 
 
 class CheckFormat(str, enum.Enum):
     text = "text"
     json = "json"
+    sarif = "sarif"
 
 
 def check(
@@ -33,31 +35,11 @@ def check(
     program = load_program(paths, [])
     hazards = program.listed(possible)
     if format is CheckFormat.json:
-        report = {
-            "schema_version": _SCHEMA_VERSION,
-            "files": len(program.files),
-            "hazards": [
-                {
-                    "file": shareable(hazard.place.file),
-                    "line": hazard.place.line,
-                    "column": hazard.place.column,
-                    "code": hazard.code,
-                    "message": shareable(hazard.message),
-                    "guard_line": hazard.guard_line,
-                    "sure": hazard.sure,
-                    "path": [
-                        {"file": shareable(file), "line": line, "note": shareable(note)}
-                        for file, line, note in hazard.path
-                    ],
-                }
-                for hazard in hazards
-            ],
-            "unread": [
-                {"file": shareable(file), "line": line, "column": column, "reason": shareable(reason)}
-                for file, line, column, reason in program.unread
-            ],
-        }
-        sys.stdout.write(json.dumps(report, indent=2) + "\n")
+        sys.stdout.write(json.dumps(hazard_list.as_dict(hazards, program), indent=2) + "\n")
+    elif format is CheckFormat.sarif:
+        from ..reports import sarif
+
+        sys.stdout.write(json.dumps(sarif.as_dict(hazards, program, installed_version()), indent=2) + "\n")
     else:
         for file, line, column, reason in program.unread:
             console.warn(f"{file}:{line}:{column}: not checked: {reason}")
