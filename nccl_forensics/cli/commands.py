@@ -17,6 +17,7 @@ from ..workers import Workers
 from . import console
 from .analysis import NOTHING_RECOGNISED, ReportFormat, report
 from .check import check
+from .version import installed_version, show_version
 
 # Newer typer carries its own copy of click, so the class has no one name to import.
 _UsageError = next(base for base in typer.BadParameter.__mro__ if base.__name__ == "UsageError")
@@ -63,6 +64,15 @@ class OnStall(str, enum.Enum):
 class EventFormat(str, enum.Enum):
     csv = "csv"
     jsonl = "jsonl"
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=show_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
 
 
 @app.command()
@@ -172,3 +182,20 @@ def explain(
         console.show((f"{name:<24}{meaning}", "") for name, meaning in causes().items())
     else:
         console.show((line, "bold" if line.startswith("#") else "") for line in page(cause).splitlines())
+
+
+@app.command()
+def mcp(
+    folders: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[FOLDER...]", help="All that the tools may read. The default is the current one."),
+    ] = None,
+) -> None:
+    """Serve analyze, check, explain and log lines to a coding agent, by MCP over standard input and output."""
+    try:
+        from ..agent.server import serve
+    except ImportError as error:
+        python = "" if sys.version_info >= (3, 11) else "Python 3.11 or newer, and "
+        raise InputError(f"mcp needs {python}the MCP SDK: pip install 'nccl-forensics[mcp]'") from error
+    gc.enable()
+    serve(folders or ["."], installed_version())

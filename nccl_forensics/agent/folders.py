@@ -1,0 +1,103 @@
+"""The folders that the tools may read. Every file is judged by where it really is, before anything opens it."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from ..hazards.files import read_files
+from ..reading import Input, InputError, Skipped, find_inputs, limits, reason_for
+from ..reading.archives import is_archive
+from ..reading.finding import unwanted
+
+_LEADS_OUT = "a link that leads out of the served folders, or nowhere"
+_NEVER_LOGS = (".git", "__pycache__", ".nccl-forensics")
+
+
+class Folders:
+    def __init__(self, folders: list[str]) -> None:
+        for folder in folders:
+            if not os.path.isdir(folder):
+                raise InputError(f"{folder}: no such folder")
+        self.roots = [Path(os.path.realpath(folder)) for folder in folders]
+
+    def __str__(self) -> str:
+        return ", ".join(map(str, self.roots))
+
+    def holds(self, path: str, must_exist: bool = True) -> bool:
+        try:
+            # Unless it is strict, `realpath` takes a part that it cannot look at for no link.
+            real = Path(os.path.realpath(path, strict=must_exist))
+        except (OSError, ValueError):
+            return False
+        return any(real.is_relative_to(root) for root in self.roots)
+
+    def require(self, path: str) -> None:
+        if "://" in path:
+            raise InputError(f"{path}: URLs are not read; copy the files under {self}")
+        # This comes first, so that the answer does not tell what exists outside.
+        if not self.holds(path, must_exist=False):
+            raise InputError(f"{path}: outside the served folders, which are {self}")
+        if not os.path.exists(path) or not self.holds(path):
+            raise InputError(f"{path}: no such file or folder; a relative path starts from {self.roots[0]}")
+        if not os.path.isdir(path) and not os.path.isfile(path):  # a pipe would hold the server up for ever
+            raise InputError(f"{path}: not a regular file")
+
+    def logs(self, paths: list[str]) -> tuple[list[Input], list[Skipped]]:
+        """`find_inputs` follows every link, and opens files to find copies and rotations, so it gets no folder."""
+        files: list[str] = []
+        skipped: list[Skipped] = []
+        for path in paths:
+            self.require(path)
+            for found in self._walk(path, set()) if os.path.isdir(path) else [path]:
+                if isinstance(found, Skipped):
+                    skipped.append(found)
+                else:
+                    files.append(found)
+                limits.check_count(len(files) + len(skipped))
+        inputs, copies = find_inputs(files)
+        return inputs, skipped + copies
+
+    def _walk(self, folder: str, visited: set[str], depth: int = 0) -> Iterator[str | Skipped]:
+        if depth > limits.MAX_FOLDER_DEPTH:
+            raise InputError(f"{folder}: folders nest more than {limits.MAX_FOLDER_DEPTH} deep, which is the limit")
+        if (real := os.path.realpath(folder)) in visited:
+            return
+        visited.add(real)
+        try:
+            entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+        except OSError as error:
+            yield Skipped(folder, reason_for(error))
+            return
+        for entry in entries:
+            if entry.is_symlink() and not self.holds(entry.path):
+                yield Skipped(entry.path, _LEADS_OUT)
+            elif entry.is_dir():
+                yield from () if entry.name in _NEVER_LOGS else self._walk(entry.path, visited, depth + 1)
+            elif reason := unwanted(entry.name):
+                yield Skipped(entry.path, reason)
+            else:
+                yield entry.path if entry.is_file() else Skipped(entry.path, "not a regular file")
+
+    def holder_of(self, file: str) -> Input:
+        """The file itself, or the archive of which evidence names a member."""
+        ends = (index for index, character in enumerate(file) if character == "/")
+        archives = (file[:end] for end in ends if is_archive(file[:end]) and self.holds(file[:end]))
+        path = file if "://" in file else next(filter(os.path.isfile, archives), file)
+        self.require(path)
+        if os.path.isdir(path):
+            raise InputError(f"{path}: a folder; name a file, as the evidence does")
+        return Input(path, os.path.getsize(path))
+
+    def sources(self, paths: list[str]) -> tuple[list[str], list[Skipped]]:
+        """Paths under which all source may be read, and the files that were left out."""
+        admitted: list[str] = []
+        skipped: list[Skipped] = []
+        for path in paths:
+            self.require(path)
+            inside = {file.name: self.holds(file.name) for file in read_files([path])}  # which only lists them
+            # A folder stays whole where it can, because a patch's paths start from it.
+            admitted += [path] if all(inside.values()) else [name for name in inside if inside[name]]
+            skipped += [Skipped(name, _LEADS_OUT) for name in inside if not inside[name]]
+        if skipped and not admitted:
+            raise InputError(f"nothing to read: {skipped[0].file} ({_LEADS_OUT})")
+        return admitted, skipped
