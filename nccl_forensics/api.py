@@ -3,14 +3,13 @@
 import functools
 import json
 import os
-import shlex
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from .diagnosis import Diagnosis, Verdict
 from .pipeline import diagnose_inputs
 from .reading import Input, find_inputs
-from .reports import as_json, markdown, terminal
+from .reports import as_json, markdown, quotes, terminal
 from .timeline import Layout
 from .workers import Workers
 
@@ -24,7 +23,8 @@ class Report:
     """The result of an analysis. It prints as the terminal report, and displays itself in a notebook."""
 
     def __init__(self, diagnosis: Diagnosis, inputs: list[Input]) -> None:
-        self._diagnosis, self._inputs = diagnosis, inputs
+        # The files may change or go before the report is displayed.
+        self._diagnosis, self._quotes = diagnosis, quotes.gather(diagnosis, inputs)
 
     @property
     def verdict(self) -> Verdict:
@@ -58,7 +58,7 @@ class Report:
         """What `--format html` prints."""
         from .reports import page
 
-        return page.render(self._diagnosis, self._inputs)
+        return page.lay_out(self._diagnosis, self._quotes)
 
     def to_markdown(self) -> str:
         """What `--format markdown` prints."""
@@ -73,7 +73,7 @@ class Report:
     def _repr_html_(self) -> str:
         from .reports import page
 
-        return page.render(self._diagnosis, self._inputs, whole_page=False)
+        return page.lay_out(self._diagnosis, self._quotes, whole_page=False)
 
 
 def path_list(paths: Paths | None) -> list[str]:
@@ -125,11 +125,19 @@ def triage(paths: Paths, *, jobs: int | None = 1, dask: str | None = None) -> "p
 
 
 def load_ipython_extension(ipython: Any) -> None:
-    """`%load_ext nccl_forensics` adds the `%%nccl_forensics` cell magic. Words after its name are log paths."""
+    """`%load_ext nccl_forensics` adds the `%%nccl_forensics` cell magic."""
+    from .magic import read_options
 
     def nccl_forensics(line: str, cell: str = "") -> Report:
-        inputs, skipped = find_inputs(path_list(shlex.split(line)))
+        """Analyse the log in this cell, and any at the paths that follow the magic's name.
+
+        %%nccl_forensics [PATH ...] [--source PATH] [--world-size N] [--ranks-per-node N] [--attempt N]
+        """
+        options = read_options(line)
+        inputs, skipped = find_inputs(path_list(options.paths))
         inputs += [Input("<cell>", content=cell.encode(errors="replace"))] if cell.strip() else []
-        return Report(diagnose_inputs(inputs, skipped, Layout()), inputs)
+        layout = Layout(options.world_size, options.ranks_per_node)
+        diagnosis = diagnose_inputs(inputs, skipped, layout, options.attempt, sources=path_list(options.source))
+        return Report(diagnosis, inputs)
 
     ipython.register_magic_function(nccl_forensics, "line_cell")

@@ -1,17 +1,21 @@
 """The page, the notebook and Markdown: they work, and log text stays text in them."""
 
 import json
+import re
 import shutil
 
 import nbclient
 import nbformat
 import pandas as pd
 import pytest
-from playwright.sync_api import sync_playwright
+from IPython.core.error import UsageError
 
 import nccl_forensics
+from nccl_forensics.magic import read_options
 from tests import lines
 from tests.conftest import ROOT, SAMPLES
+from tests.screens import chromium, faults_in
+from tests.simulator import Spec, simulate
 
 SCRIPT = '"><script>document.title="hacked"</script><img src=pixel.png onerror=alert(1)>'
 TOKEN = "hf_" + "a1B2" * 8
@@ -39,13 +43,8 @@ def hostile(folder):
 
 @pytest.fixture(scope="module")
 def browser():
-    path = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not path:
-        pytest.skip("needs chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=path, args=["--disable-background-networking", "--disable-quic"]
-        )
+    with chromium() as browser:
+        yield browser
 
 
 def open_page(browser, html, tmp_path):
@@ -65,6 +64,114 @@ def test_a_mark_leads_to_its_line_in_context(browser, tmp_path):
     assert target.locator(".nf-near").count() == 4
     assert 0 <= target.bounding_box()["y"] + 1 < 400
     assert happened == [(tmp_path / "report.html").as_uri()]
+
+
+@pytest.fixture
+def show(browser):
+    """Displays a report on a phone."""
+    page = browser.new_page(viewport={"width": 390, "height": 800})
+
+    def show(report):
+        page.set_content(report.to_html())
+        return page
+
+    yield show
+    page.close()
+
+
+@pytest.mark.parametrize("sample", sorted(path.name for path in SAMPLES.iterdir() if path.is_dir()))
+def test_every_sample_is_readable_on_a_phone_and_says_nothing_twice(sample, show):
+    page = show(nccl_forensics.analyze(SAMPLES / sample, ROOT / "tests" / "lab" / "jobs"))
+    for theme in ("light", "dark"):
+        page.emulate_media(color_scheme=theme)
+        assert faults_in(page.locator(".nccl-forensics")) == []
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    quoted = [
+        (quote.locator("div > span").inner_text().partition(":")[0], line)
+        for quote in page.locator(".nf-quote").all()
+        for line in quote.locator("pre > *").all_inner_texts()
+    ]
+    assert len(quoted) == len(set(quoted))
+    action = page.locator(".nf-action").inner_text().removeprefix("What to do: ").partition("\n")[0]
+    assert page.inner_text("body").count(action) == 1
+
+
+def test_the_users_line_is_shown_once(show):
+    report = nccl_forensics.analyze(SAMPLES / "nccl_rank0_only_barrier", ROOT / "tests" / "lab" / "jobs")
+    place = report.verdict.location
+    assert any(each.file == place.file for each in report.verdict.evidence)
+    page = show(report)
+    assert "save_checkpoint(" in page.inner_text(".nf-code")
+    assert page.locator(".nf-quote", has_text=place.file).count() == 0
+
+
+def test_a_picture_names_every_number_and_every_mark(show):
+    page = show(nccl_forensics.analyze(SAMPLES / "simulated_3d_torch26"))
+    chart = page.locator(".nf-chart").nth(2)
+    assert chart.locator(".nf-axis > div").all_inner_texts() == ["1–4", "5", "6–8"]
+    assert [text.split() for text in chart.locator(".nf-strip").all_inner_texts()] == [["✓", "–"], ["✓", "✕", "○"]]
+    assert chart.locator(".nf-key").inner_text() == "✓ done ✕ stuck ○ queued – never called"
+
+
+def test_a_send_is_not_drawn_as_a_collective_that_its_peer_has_done(show):
+    chart = show(nccl_forensics.analyze(SAMPLES / "simulated_3d_torch26")).locator(".nf-chart", has_text="a send")
+    assert "rank 5, culprit" in chart.inner_text()
+    assert "✓" not in chart.inner_text()
+
+
+def test_a_picture_says_when_its_group_is_a_guess(show):
+    assert "names no group" in show(nccl_forensics.analyze(SAMPLES / "simulated_evaluation_torch113")).inner_text(
+        ".nf-chart"
+    )
+
+
+def test_a_row_from_a_dump_leads_to_its_own_groups_entry(show, folder):
+    job = simulate(Spec(fault="slow_rank", rank=5, world=8, layout="3d", torch="2.6", dumps=True))
+    report = nccl_forensics.analyze(folder({name: each for name, each in job.files.items() if "trace" in name}))
+    page, groups = show(report), report.to_dict()["groups"]
+    assert len(groups) > 1
+    for chart, group in zip(page.locator(".nf-chart").all(), groups, strict=True):
+        targets = [page.inner_text(link.get_attribute("href") + " b") for link in chart.locator("a").all()]
+        assert {re.match(r"group (\w+)", text)[1] for text in targets} == {group["name"]}
+
+
+def test_a_long_chain_says_what_it_leaves_out(show, folder):
+    job = simulate(Spec(fault="slow_rank", rank=5, world=16, layout="3d", pipeline=4, torch="2.6", dumps=True))
+    report = nccl_forensics.analyze(folder(job.files))
+    waits = int(re.search(r"8 of the (\d+) waits in the chain", " ".join(str(report).split()))[1])
+    page = show(report)
+    assert f"… and {waits - 8} more wait" in page.inner_text(".nf-chain")
+    assert "more stalled groups" in page.inner_text("body")
+
+
+@pytest.mark.parametrize(("words", "ending"), [(70, "the end"), (700, "…")])
+def test_a_long_key_line_is_whole_or_marked_as_cut(words, ending, show):
+    page = show(nccl_forensics.analyze_text(lines.traceback(1, f"KeyError: {'word ' * words}the end", (20, "train"))))
+    assert page.locator(".nf-quote b", has_text="KeyError").inner_text().endswith(ending)
+
+
+def test_the_host_map_has_a_key(show):
+    key = show(nccl_forensics.analyze(SAMPLES / "simulated_3d_torch26")).inner_text(".nf-hosts .nf-key")
+    assert " ".join(key.split()) == "Key: culprit: rank 5 waiting: ranks 0-4, 6-7"
+
+
+def test_a_command_in_a_sentence_is_set_as_code(show):
+    page = show(nccl_forensics.analyze_text(lines.traceback(1, "KeyError: pass `<b>x</b>` first", (20, "train"))))
+    assert page.inner_text(".nf-verdict code") == "<b>x</b>"
+
+
+def test_a_report_keeps_its_context_lines_when_the_files_go(tmp_path):
+    logs = shutil.copytree(SAMPLES / "nccl_uneven_dataset", tmp_path / "logs")
+    expected, report = nccl_forensics.analyze(logs).to_html(), nccl_forensics.analyze(logs)
+    shutil.rmtree(logs)
+    assert "nf-near" in expected
+    assert report.to_html() == expected
+
+
+@pytest.mark.parametrize("line", ["--world-size many", "--colour", "'unclosed"])
+def test_the_magic_answers_a_mistake_with_its_usage(line):
+    with pytest.raises(UsageError, match=r"usage: %%nccl_forensics .*--source PATH"):
+        read_options(line)
 
 
 def test_a_hostile_log_has_no_effect_even_without_the_pages_policy(browser, hostile, tmp_path):

@@ -74,7 +74,7 @@ def _group(picture: GroupPicture) -> dict[str, Any]:
             "rank_ranges": _ranges(cohort.ranks),
             "state": cohort.state.partition(" ")[0],
             "last_completed": from_one(cohort.completed),
-            "seq_num": from_one(cohort.seq_num),
+            "seq_num": from_one(cohort.transfer_num if cohort.seq_num is None else cohort.seq_num),
             "last_enqueued": from_one(cohort.enqueued),
             "op": cohort.op,
             "numel": cohort.numel,

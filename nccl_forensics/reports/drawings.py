@@ -1,8 +1,7 @@
-"""The geometry of the pictures. templates/ turns it into SVG."""
+"""The geometry of the pictures. templates/ draws them."""
 
 import itertools
 import math
-import re
 from collections import defaultdict
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -11,11 +10,10 @@ from ..diagnosis import Cohort, CohortStack, Diagnosis, GroupPicture
 from ..diagnosis.wording.phrases import ranks_in_words
 from ..events import Frame
 from ..events.text import shareable
-from ..timeline import State
+from ..timeline import Ranks, State
 from . import facts
 
-LABEL_WIDTH, COLUMN_WIDTH, ROW_HEIGHT, TEXT_WIDTH = 130, 44, 32, 470
-_LONGEST_TEXT = 64
+_DIGIT_WIDTH, _LEAST_COLUMN_WIDTH = 8, 46
 _MOST_HOST_BOXES, _MOST_BOXED_RANKS = 24, 192
 _MAP_SIDE = 128
 _MOST_RINGS = 24
@@ -25,8 +23,7 @@ _SHADES = ("waiting", "running", "unknown", "bad host", "suspect", "culprit")
 
 class Span(NamedTuple):
     mark: str
-    x: int
-    width: int
+    columns: int
 
 
 class Row(NamedTuple):
@@ -40,59 +37,53 @@ class Row(NamedTuple):
 @dataclass
 class Chart:
     title: str
-    ticks: list[tuple[int, str]]
-    rule_x: int | None
-    """The first stuck SeqNum."""
+    columns: list[tuple[int, int]]
+    """The first and last number of each. No row changes its mark within one, so none is left out."""
+    width: int
+    """Of all columns, in pixels, where there is room."""
     rows: list[Row]
-    text_x: int
     more_ranks: int
+    is_assumed: bool
+
+    @property
+    def marks(self) -> set[str]:
+        return {span.mark for row in self.rows for span in row.spans}
 
 
 def chart(picture: GroupPicture) -> Chart:
-    cohorts = picture.cohorts
-    stuck = [cohort.seq_num for cohort in cohorts if cohort.seq_num is not None]
-    columns = facts.columns_of(cohorts) if stuck else []
-    xs = [LABEL_WIDTH + COLUMN_WIDTH * index for index in range(len(columns))]
-    ticks = []
-    for index, (x, number) in enumerate(zip(xs, columns, strict=True)):
-        if number is None:
-            ticks.append((x + COLUMN_WIDTH // 2, f"+{(columns[index + 1] or 0) - (columns[index - 1] or 0) - 1:,}"))
-        elif (
-            number < 10_000 or number == min(stuck) or (index == len(columns) - 1 and columns[index - 1] != min(stuck))
-        ):
-            ticks.append((x + COLUMN_WIDTH // 2, str(number)))
+    cohorts, columns = picture.cohorts, _columns(picture)
     usual = max(cohorts, key=lambda cohort: (cohort.state == "waiting", not cohort.role, len(cohort.ranks)))
     rows = []
     for cohort in cohorts:
-        marks = [facts.mark(cohort, number) for number in columns] or ["X" if cohort.state == "waiting" else "?"]
-        # A gap takes the mark of what follows it, so that a bar runs through.
-        marks = [_through_gap(marks[index + 1]) if mark == "~" else mark for index, mark in enumerate(marks)]
-        spans, x = [], LABEL_WIDTH
-        for mark, run in itertools.groupby(marks):
-            spans.append(Span(mark, x, width := COLUMN_WIDTH * len(list(run))))
-            x += width
+        marks = (_mark(cohort, first) for first, _ in columns)
+        spans = [Span(mark, len(list(run))) for mark, run in itertools.groupby(marks)]
         text = cohort.call if cohort.call and cohort.state == "waiting" else facts.STATES[cohort.state]
-        text = text if len(text) <= _LONGEST_TEXT else re.sub(r" in \S+ \(", " (", text)
-        text = text if len(text) <= _LONGEST_TEXT else text[: _LONGEST_TEXT - 1] + "…"
         label = facts.cohort_ranks(cohort)
         label = label if label[-1].isalpha() else f"rank{'s' * (len(cohort.ranks) > 1)} {label}"
-        rows.append(
-            Row(
-                cohort,
-                label,
-                spans,
-                text,
-                (cohort.op, cohort.numel, cohort.call) != (usual.op, usual.numel, usual.call),
-            )
-        )
-    rule_x = xs[columns.index(min(stuck))] if stuck else None
-    return Chart(
-        picture.title, ticks, rule_x, rows, LABEL_WIDTH + COLUMN_WIDTH * max(1, len(columns)) + 10, picture.more_ranks
-    )
+        differs = (cohort.op, cohort.numel, cohort.call) != (usual.op, usual.numel, usual.call)
+        rows.append(Row(cohort, label, spans, text, differs))
+    width = max(_LEAST_COLUMN_WIDTH, _DIGIT_WIDTH * (len(str(columns[-1][1])) + 1)) * len(columns) if columns else 0
+    return Chart(picture.title, columns, width, rows, picture.more_ranks, picture.is_assumed)
 
 
-def _through_gap(following: str) -> str:
-    return "#" if following == "X" else following
+def _columns(picture: GroupPicture) -> list[tuple[int, int]]:
+    stuck = {cohort.seq_num for cohort in picture.cohorts if cohort.seq_num is not None}
+    if not stuck:
+        return []
+    counts = {count for each in picture.cohorts for count in (each.completed, each.enqueued) if count is not None}
+    before_all = -picture.offset
+    ends = sorted(end for end in {before_all, *stuck, *(number - 1 for number in stuck), *counts} if end >= before_all)
+    return [(before + 1, last) for before, last in itertools.pairwise(ends)]
+
+
+def _mark(cohort: Cohort, number: int) -> str:
+    """What these ranks did with one number: done (#), stuck (X), queued (.), never called (-) or unknown (?)."""
+    if number == cohort.seq_num:
+        return "X"
+    is_earlier = cohort.seq_num is not None and number < cohort.seq_num
+    if is_earlier if cohort.completed is None else number <= cohort.completed:
+        return "#"
+    return "?" if is_earlier or cohort.enqueued is None else "." if number <= cohort.enqueued else "-"
 
 
 class HostBox(NamedTuple):
@@ -105,7 +96,9 @@ class HostBox(NamedTuple):
 class RankMap:
     """Boxes of ranks for a small job. For a large one, a grid in rank order, drawn as runs."""
 
-    shades: list[str]
+    key: dict[str, Ranks]
+    """The ranks of each shade."""
+    seen: str
     boxes: list[HostBox]
     paths: dict[str, str]
     rings: list[tuple[int, int, int]]
@@ -119,12 +112,13 @@ def rank_map(diagnosis: Diagnosis) -> RankMap | None:
     if attempt.world_size < 2 or verdict.outcome != "failed" or not diagnosis.is_chosen or attempt.twins:
         return None
     shades, size = _shades(diagnosis), attempt.world_size
-    present = {*shades.values(), *["unknown"] * (len(shades) < size)}
-    used = [shade for shade in reversed(_SHADES) if shade in present]
+    key = {shade: Ranks.of(rank for rank, its in shades.items() if its == shade) for shade in reversed(_SHADES)}
+    key["unknown"] = Ranks.of(range(size)).without(shades)
+    key = {shade: ranks for shade, ranks in key.items() if ranks}
     seen = f"{diagnosis.coverage.ranks_seen:,} of {'' if attempt.world_size_known else 'at least '}{size:,} ranks seen."
     if size <= _MOST_BOXED_RANKS and len(boxes := _host_boxes(diagnosis, shades)) <= _MOST_HOST_BOXES:
-        return RankMap(used, boxes, {}, [], 0, 0, seen)
-    return _grid(shades, size, used, seen, ", ".join(verdict.culprit_hosts[:4]))
+        return RankMap(key, seen, boxes, {}, [], 0, 0, "")
+    return _grid(shades, size, key, seen, verdict.culprit_hosts)
 
 
 def _shades(diagnosis: Diagnosis) -> dict[int, str]:
@@ -159,7 +153,7 @@ def _cells(shades: dict[int, str], size: int, per_cell: int) -> list[str]:
     return cells
 
 
-def _grid(shades: dict[int, str], size: int, used: list[str], seen: str, culprit_hosts: str) -> RankMap:
+def _grid(shades: dict[int, str], size: int, key: dict[str, Ranks], seen: str, culprit_hosts: list[str]) -> RankMap:
     per_cell = math.ceil(size / _MAP_SIDE**2)
     cells = _cells(shades, size, per_cell)
     columns = _MAP_SIDE * (2 if len(cells) > 4096 else 1) // (1 if len(cells) > 1024 else 2)
@@ -173,12 +167,12 @@ def _grid(shades: dict[int, str], size: int, used: list[str], seen: str, culprit
             if shade in ("culprit", "suspect", "bad host"):
                 rings.append((x, y, length))
             x += length
-    caption = (
-        f"In rank order, {columns * per_cell:,} to a row, so a bad host is a dash and a bad GPU slot is stripes. {seen}"
-    )
-    caption += f" The ring is on {culprit_hosts}." if culprit_hosts and len(rings) == 1 else ""
+    caption = f"In rank order, {columns * per_cell:,} to a row, so a bad host is a dash and a bad GPU slot is stripes."
+    caption += f" The ring is on {culprit_hosts[0]}." if len(culprit_hosts) == len(rings) == 1 else ""
     joined = {shade: "".join(parts) for shade, parts in paths.items()}
-    return RankMap(used, [], joined, rings[:_MOST_RINGS], columns, math.ceil(len(cells) / columns), caption)
+    # Rings on only some would set those apart.
+    rings = rings if len(rings) <= _MOST_RINGS else []
+    return RankMap(key, seen, [], joined, rings, columns, math.ceil(len(cells) / columns), caption)
 
 
 class Branch(NamedTuple):

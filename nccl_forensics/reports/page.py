@@ -2,32 +2,30 @@
 
 import functools
 import os
+import re
 import zlib
 from pathlib import Path
-from typing import NamedTuple
 
 import jinja2
+from markupsafe import Markup
 
-from ..diagnosis import Diagnosis, Evidence
+from ..diagnosis import Diagnosis
 from ..diagnosis.wording.phrases import ranks_in_words
 from ..events.text import shareable
-from ..reading import Input, lines_around
+from ..reading import Input
 from . import drawings, facts
+from .quotes import Quote, gather
 
-_CONTEXT_CHARACTERS = 240
-
-
-class Quote(NamedTuple):
-    id: str
-    evidence: Evidence
-    before: list[tuple[int, str]]
-    after: list[tuple[int, str]]
+_CODE_SPAN = re.compile(r"(?<![\w`])`([^`]+)`(?!`)")
 
 
-def render(diagnosis: Diagnosis, inputs: list[Input], whole_page: bool = True) -> str:
+def render(diagnosis: Diagnosis, inputs: list[Input]) -> str:
+    return lay_out(diagnosis, gather(diagnosis, inputs))
+
+
+def lay_out(diagnosis: Diagnosis, quotes: list[Quote], whole_page: bool = True) -> str:
     # Two reports in one notebook must not share ids.
     prefix = f"nf{zlib.crc32(ascii(diagnosis.verdict).encode()):08x}"
-    quotes = _quotes(diagnosis, inputs, prefix)
     shared_frames, branches = drawings.merged_stacks(diagnosis.stacks)
     html = (
         _templates()
@@ -35,8 +33,10 @@ def render(diagnosis: Diagnosis, inputs: list[Input], whole_page: bool = True) -
         .render(
             diagnosis=diagnosis,
             verdict=diagnosis.verdict,
+            culprits=set(diagnosis.verdict.culprit_ranks),
             prefix=prefix,
             quotes=quotes,
+            anchors={each: f"{prefix}-{index}" for index, quote in enumerate(quotes) for each in quote.cited},
             charts=[drawings.chart(picture) for picture in diagnosis.groups],
             rank_map=drawings.rank_map(diagnosis),
             shared_frames=shared_frames,
@@ -55,34 +55,12 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
         undefined=jinja2.StrictUndefined,
     )
-    environment.globals.update(facts=facts, drawings=drawings, place_of=_place)
-    environment.filters.update(shareable=shareable, ranks=ranks_in_words, basename=os.path.basename)
+    environment.globals.update(facts=facts, drawings=drawings)
+    environment.filters.update(shareable=shareable, ranks=ranks_in_words, basename=os.path.basename, prose=_prose)
     return environment
 
 
-def _place(evidence: Evidence) -> tuple[str, int | None]:
-    return evidence.file, evidence.line
-
-
-def _quotes(diagnosis: Diagnosis, inputs: list[Input], prefix: str) -> dict[tuple[str, int | None], Quote]:
-    marked = [cohort.quote for picture in diagnosis.groups for cohort in picture.cohorts if cohort.quote]
-    by_place: dict[tuple[str, int | None], Evidence] = {}
-    for evidence in [*diagnosis.verdict.evidence, *marked]:
-        by_place.setdefault(_place(evidence), evidence)
-    lines = lines_around(inputs, [(file, line) for file, line in by_place if line is not None])
-
-    def near(evidence: Evidence, *offsets: int) -> list[tuple[int, str]]:
-        numbers = [evidence.line + offset for offset in offsets] if evidence.line else []
-        return [
-            (number, _shown(lines[evidence.file, number])) for number in numbers if (evidence.file, number) in lines
-        ]
-
-    return {
-        place: Quote(f"{prefix}-{index}", each, near(each, -2, -1), near(each, 1, 2))
-        for index, (place, each) in enumerate(by_place.items())
-    }
-
-
-def _shown(line: bytes) -> str:
-    last_drawn = line.rstrip(b"\r").rpartition(b"\r")[2]
-    return shareable(last_drawn[:4096].decode(errors="replace"))[:_CONTEXT_CHARACTERS]
+def _prose(sentence: str) -> Markup:
+    """What stands between backticks is set as code. All of it is escaped, because a sentence may quote a log."""
+    parts = enumerate(_CODE_SPAN.split(sentence))
+    return Markup().join(Markup("<code>{}</code>").format(part) if index % 2 else part for index, part in parts)

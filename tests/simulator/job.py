@@ -24,6 +24,7 @@ class Job:
     exit_codes: dict[int, int]
     pending: dict  # rank -> the work that it enqueued and that never completed, in order
     was_killed: bool  # from outside
+    history: dict  # rank -> all the work that it enqueued, in order
 
     @property
     def culprit_hosts(self):
@@ -60,7 +61,8 @@ def simulate(spec):
         files |= {dumps.file_name(spec, rank): dumps.dump(spec, processes[rank]) for rank in sorted(ending.dumped)}
     pending = {process.rank: list(process.stream) for process in processes}
     outcome = ending.timed_out, ending.exit_codes, pending, ending.was_killed
-    return Job(spec, files, CAUSES[spec.fault], sorted(struck), dict(records), *outcome)
+    history = {process.rank: process.history for process in processes}
+    return Job(spec, files, CAUSES[spec.fault], sorted(struck), dict(records), *outcome, history)
 
 
 def _while_running(spec, voice):

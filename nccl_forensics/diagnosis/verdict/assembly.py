@@ -9,20 +9,21 @@ from ...reading import Skipped
 from ...timeline import Attempt
 from ..errors import Ending, How
 from ..findings import Cause, Finding
-from ..hangs import Pattern
+from ..hangs import Link, Pattern
 from ..ranking import Ranking, rank_findings
 from ..wording import Account, Advice, Alternative, Location, advise, alternative, tell
 from ..wording.phrases import at_number, call_in_words, group_in_words, ranks_of, sentence
 from .coverage import coverage_notes, is_recognised, measure
 from .history import before, on_repeats, on_root_cause
 from .jobs import by_job, choose, summarise
-from .model import Before, Diagnosis, Placement, Verdict, Wait
-from .pictures import cohort_stacks, group_pictures
+from .model import Before, Diagnosis, LeftOut, Placement, Verdict, Wait
+from .pictures import MAX_GROUPS, cohort_stacks, group_pictures
 
 if TYPE_CHECKING:
     from ...hazards import Program
 
 _MAX_LINKS = 8
+_MAX_STACKS = 4
 _MAX_ALTERNATIVES = 3
 _RANKS_DIFFER = (Pattern.APART, Pattern.STAGGERED, Pattern.CYCLE)
 
@@ -39,19 +40,27 @@ def diagnose(
     ranking = choose(rankings, wanted)
     attempt, lead, account = ranking.attempt, ranking.lead, _account(ranking, program)
     shown, coverage = _shown(ranking), measure(digests, skipped, attempt)
+    groups, links, stacks = group_pictures(shown, lead), _links(ranking), cohort_stacks(shown, lead)
+    left_out = LeftOut(
+        groups=max(0, len(shown.groups) - MAX_GROUPS) if groups else 0,
+        waits=len(links[_MAX_LINKS:]),
+        stacks=len(stacks[_MAX_STACKS:]),
+    )
+    on_limits = [*coverage_notes(coverage, attempt, stalled=ranking.hang is not None), *_on_left_out(left_out)]
     return Diagnosis(
         verdict=_verdict(ranking, account),
         alternatives=_alternatives(ranking),
         placements=_placements(lead),
         waiting_ranks=_waiting_ranks(shown, lead),
-        groups=group_pictures(shown, lead),
-        chain=_chain(ranking),
-        stacks=cohort_stacks(shown, lead),
+        groups=groups,
+        chain=_chain(links[:_MAX_LINKS]),
+        stacks=stacks[:_MAX_STACKS],
+        left_out=left_out,
         before=Before() if lead.cause is Cause.NO_FAILURE else before(shown),
         attempts=[_verdict(each, account if each is ranking else _account(each, program)) for each in rankings],
         jobs=list(map(summarise, by_job(rankings))),
         is_chosen=ranking is rankings[attempt.number],
-        notes=_notes(account, ranking, rankings, coverage_notes(coverage, attempt, stalled=ranking.hang is not None)),
+        notes=_notes(account, ranking, rankings, on_limits),
         advice=_advice(ranking, account),
         coverage=coverage,
         recognised=bool(understood),
@@ -112,10 +121,13 @@ def _waiting_ranks(attempt: Attempt, lead: Finding) -> list[int]:
     return sorted({rank for rank, process in attempt.ranks.items() if process.waits} - {*ranks_of(lead.culprits)})
 
 
-def _chain(ranking: Ranking) -> list[Wait]:
+def _links(ranking: Ranking) -> list[Link]:
+    """Within one group, its picture says the same."""
     links = ranking.hang.chain if ranking.hang else []
-    if len({link.group for link in links}) < 2:
-        return []
+    return links if len({link.group for link in links}) > 1 else []
+
+
+def _chain(links: list[Link]) -> list[Wait]:
     return [
         Wait(
             ranks_of(link.waiters),
@@ -123,15 +135,19 @@ def _chain(ranking: Ranking) -> list[Wait]:
             ranks_of(link.awaited),
             shareable(f"{group_in_words(link.group)}: {call_in_words(link.call)}{at_number(link.call)}"),
         )
-        for link in links[:_MAX_LINKS]
+        for link in links
     ]
 
 
-def _notes(account: Account, ranking: Ranking, rankings: list[Ranking], on_coverage: list[str]) -> list[str]:
+def _on_left_out(left_out: LeftOut) -> list[str]:
+    cuts = [(left_out.groups, MAX_GROUPS, "stalled groups"), (left_out.waits, _MAX_LINKS, "waits in the chain")]
+    shown = [f"{limit} of the {limit + more:,} {things}" for more, limit, things in cuts if more]
+    return [f"only {' and '.join(shown)} are shown"] if shown else []
+
+
+def _notes(account: Account, ranking: Ranking, rankings: list[Ranking], on_limits: list[str]) -> list[str]:
     of_the_job = [each for each in rankings if each.attempt.job is ranking.attempt.job]
-    return list(
-        map(shareable, [*account.notes, *on_root_cause(ranking), *on_repeats(of_the_job, ranking), *on_coverage])
-    )
+    return list(map(shareable, [*account.notes, *on_root_cause(ranking), *on_repeats(of_the_job, ranking), *on_limits]))
 
 
 def _advice(ranking: Ranking, account: Account) -> list[Advice]:

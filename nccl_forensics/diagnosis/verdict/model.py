@@ -56,6 +56,15 @@ class Before:
 
 
 @dataclass(frozen=True)
+class LeftOut:
+    """How many did not fit into a diagnosis."""
+
+    groups: int
+    waits: int
+    stacks: int
+
+
+@dataclass(frozen=True)
 class Diagnosis:
     verdict: Verdict
     alternatives: list[Alternative]
@@ -64,6 +73,7 @@ class Diagnosis:
     groups: list[GroupPicture]
     chain: list[Wait]
     stacks: list[CohortStack]
+    left_out: LeftOut
     before: Before
     attempts: list[Verdict]
     jobs: list[JobSummary]

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass, replace
 
-from ...events import Frame
+from ...events import Dump, Frame
 from ...events.text import shareable
 from ...timeline import DEFAULT_GROUP, Attempt, Call, Group, Process, Ranks, State, fatal_signal, site_of
 from ..findings import Cause, Finding
@@ -13,7 +13,6 @@ from ..wording.phrases import call_in_words, group_in_words, numbering_offset, p
 
 MAX_ROWS = 8
 MAX_GROUPS = 4
-_MAX_STACKS = 4
 
 
 @dataclass(frozen=True)
@@ -35,6 +34,8 @@ class Cohort:
     host: str | None = None
     """If all are on one."""
     quote: Evidence | None = None
+    transfer_num: int | None = None
+    """In place of `seq_num`, for a send or a receive. Only two ranks make it, so it has no place among collectives."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,8 @@ class GroupPicture:
     """In cohorts that did not fit."""
     offset: int = 0
     """The cohorts' numbers are as the log prints them. With this added, they count from 1."""
+    is_assumed: bool = False
+    """The lines name no group, so their ranks and numbers may be of several."""
 
 
 @dataclass(frozen=True)
@@ -91,14 +94,24 @@ def _picture(attempt: Attempt, group: Group | None, roles: dict[int | None, str]
     name = group.name if group else DEFAULT_GROUP
     offset = max(numbering_offset(process.wait) for process in group.waiters[:16]) if group else 0
     processes, unseen = _members(attempt, group or Group(name, members=range(attempt.world_size)), roles, chain)
-    alike: dict[tuple[object, ...], list[Process]] = defaultdict(list)
-    for process in processes:
-        alike[roles.get(process.rank), _standing(process, name)].append(process)
-    cohorts = [_as_printed(_cohort(each, name, roles.get(each[0].rank)), offset) for each in alike.values()]
+    alike = _alike(processes, name, roles, MAX_ROWS - bool(unseen))
+    cohorts = [_as_printed(_cohort(each, name, roles.get(each[0].rank)), offset) for each in alike]
     cohorts = sorted(_with_unseen(cohorts, unseen), key=_prominence)
     more = sum(len(cohort.ranks) + cohort.unnamed for cohort in cohorts[MAX_ROWS:])
     title = shareable(group_in_words(group)) if group else "all ranks"
-    return GroupPicture(name if group else None, title, cohorts[:MAX_ROWS], more, offset)
+    is_assumed = group is not None and group.assumed
+    return GroupPicture(name if group else None, title, cohorts[:MAX_ROWS], more, offset, is_assumed)
+
+
+def _alike(processes: list[Process], group: str, roles: dict[int | None, str], room: int) -> list[list[Process]]:
+    """Ranks that differ only in how far they queued ahead get their own rows while there is room."""
+    coarse: dict[tuple[object, ...], list[Process]] = defaultdict(list)
+    fine: dict[tuple[object, ...], list[Process]] = defaultdict(list)
+    for process in processes:
+        standing, counters = (roles.get(process.rank), _standing(process, group)), process.counters.get(group)
+        coarse[standing].append(process)
+        fine[standing, counters and counters.enqueued].append(process)
+    return list((fine if len(fine) <= room else coarse).values())
 
 
 def _as_printed(cohort: Cohort, offset: int) -> Cohort:
@@ -141,7 +154,7 @@ def _standing(process: Process, group: str) -> tuple[object, ...]:
 
 def _prominence(cohort: Cohort) -> tuple[object, ...]:
     role = cohort.role != "culprit", cohort.role != "suspect"
-    return role, cohort.seq_num is None, -len(cohort.ranks), cohort.ranks.runs[:1]
+    return role, cohort.seq_num is None and cohort.transfer_num is None, -len(cohort.ranks), cohort.ranks.runs[:1]
 
 
 def _cohort(processes: list[Process], group: str, role: str | None) -> Cohort:
@@ -155,9 +168,10 @@ def _cohort(processes: list[Process], group: str, role: str | None) -> Cohort:
 
 
 def _counts(processes: list[Process], group: str, wait: Call | None) -> tuple[int | None, int | None]:
-    """The last completed and the last enqueued."""
+    """The last completed and the last enqueued, where all agree."""
     counters = [each for process in processes if (each := process.counters.get(group))]
-    enqueued = max((each.enqueued for each in counters if each.enqueued is not None), default=None)
+    told = {each.enqueued for each in counters}
+    enqueued = told.pop() if len(told) == 1 else None
     completed = counters[0].completed if counters else None
     return enqueued if completed is None and not wait else completed, enqueued
 
@@ -179,13 +193,20 @@ def _quote(processes: list[Process], group: str, wait: Call | None) -> Evidence 
     if wait:
         return cite_call(processes, wait)
     first = processes[0]
-    event = first.counters[group].event if group in first.counters else first.error or first.alive or first.exit
-    return cite(event, f"the last word of {who([first])}") if event else None
+    counters = first.counters.get(group)
+    if counters and isinstance(counters.event, Dump):
+        note = f"how far {who([first])} got in group {group}"
+        return cite(counters.event, note, f"group {group}: last enqueued #{counters.enqueued}")
+    event = counters.event if counters else first.error or first.alive or first.exit
+    return cite(event, f"the last that is known of {who([first])}") if event else None
 
 
 def _in_call(cohort: Cohort, wait: Call) -> Cohort:
     op, numel = ("BARRIER", None) if wait.is_barrier else (wait.op and shareable(wait.op), wait.numel)
-    return replace(cohort, seq_num=wait.seq_num, op=op, numel=numel, call=shareable(call_in_words(wait) + place(wait)))
+    cohort = replace(cohort, op=op, numel=numel, call=shareable(call_in_words(wait) + place(wait)))
+    if wait.is_point_to_point:
+        return replace(cohort, transfer_num=wait.seq_num)
+    return replace(cohort, seq_num=wait.seq_num)
 
 
 def cohort_stacks(attempt: Attempt, finding: Finding) -> list[CohortStack]:
@@ -199,7 +220,7 @@ def cohort_stacks(attempt: Attempt, finding: Finding) -> list[CohortStack]:
     for frames, processes in found.items():
         merged[_shown_frames(frames)] += processes
     stacks = [CohortStack(ranks_of(each), _common_role(each, roles), frames) for frames, each in merged.items()]
-    return sorted(stacks, key=lambda stack: (stack.role is None, -len(stack.ranks)))[:_MAX_STACKS]
+    return sorted(stacks, key=lambda stack: (stack.role is None, -len(stack.ranks)))
 
 
 def _frames(process: Process) -> tuple[Frame, ...]:
