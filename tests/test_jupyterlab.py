@@ -25,7 +25,8 @@ SAMPLE = SAMPLES / "nccl_uneven_dataset"
 CELLS = [
     f"import nccl_forensics\n%load_ext nccl_forensics\nnccl_forensics.analyze({str(SAMPLE)!r})",
     f"%%nccl_forensics --world-size 6\n{lines.timeouts([0, 1, 3])}",
-    f"%nccl_forensics '{SAMPLES / 'nccl_rank0_only_barrier'}' --source '{ROOT / 'tests' / 'lab' / 'jobs'}'",
+    f"%%nccl_forensics --source '{ROOT / 'tests' / 'lab' / 'jobs'}'\n"
+    + (SAMPLES / "nccl_rank0_only_barrier" / "job.log").read_text(),
 ]
 SETTINGS = {
     "@jupyterlab/apputils-extension:themes": {"adaptive-theme": True},
@@ -35,7 +36,7 @@ SETTINGS = {
 }
 LOOKS = """report => [report, ...report.querySelectorAll('*')].map(element => {
     const style = getComputedStyle(element), box = element.getBoundingClientRect();
-    return [element.tagName, style.color, style.backgroundColor, style.border, style.font, Math.round(box.width)]
+    return [element.tagName, style.color, style.backgroundColor, style.border, style.font, style.wordBreak, Math.round(box.width)]
 })"""
 
 

@@ -105,6 +105,16 @@ def test_the_users_line_is_shown_once(show):
     assert page.locator(".nf-quote", has_text=place.file).count() == 0
 
 
+def test_a_diff_can_be_copied_from_the_page(show, tmp_path):
+    source = tmp_path / "train.py"
+    source.write_text(
+        "import torch.distributed as dist\n\nif dist.get_rank() == 0:\n    print('<saved>')\n    dist.barrier()\n"
+    )
+    log = lines.timeout(0, numel=1) + lines.timeouts([1, 2, 3])
+    report = nccl_forensics.analyze_text(log, source)
+    assert show(report).inner_text(".nf-patch") == report.to_dict()["patch"]
+
+
 def test_a_picture_names_every_number_and_every_mark(show):
     page = show(nccl_forensics.analyze(SAMPLES / "simulated_3d_torch26"))
     chart = page.locator(".nf-chart").nth(2)
