@@ -220,6 +220,14 @@ def test_markdown_keeps_log_text_out_of_its_markup(hostile):
     assert "@everyone" not in html.partition("<pre>")[0]
 
 
+def test_markdown_opens_with_a_summary_for_a_phone_and_folds_the_rest():
+    for sample in filter(lambda each: each.is_dir(), SAMPLES.iterdir()):
+        summary, *folds = nccl_forensics.analyze(sample).to_markdown().split("<details>")
+        assert len(summary) < 900, sample
+        assert "**What to do:**" in summary
+        assert all(fold.rstrip().endswith("</details>") for fold in folds)
+
+
 def test_markdown_is_short_enough_for_a_chat():
     assert len(nccl_forensics.analyze(SAMPLES / "nccl_uneven_dataset").to_markdown()) < 2000
 

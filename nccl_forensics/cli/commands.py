@@ -12,6 +12,7 @@ from ..parsing import Digest, stream_events
 from ..pipeline import diagnose_inputs, require_readable
 from ..reading import InputError
 from ..reports import terminal
+from ..reports.tables import table_lines
 from ..timeline import Layout
 from ..workers import Workers
 from . import console
@@ -179,7 +180,8 @@ def explain(
     from ..diagnosis.wording.explain import causes, page
 
     if cause is None:
-        console.show((f"{name:<24}{meaning}", "") for name, meaning in causes().items())
+        rows = list(causes().items())
+        console.show((text.lstrip(), style) for text, style in table_lines(rows, [""] * len(rows)))
     else:
         console.show((line, "bold" if line.startswith("#") else "") for line in page(cause).splitlines())
 

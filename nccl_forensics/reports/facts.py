@@ -150,3 +150,10 @@ def mark(cohort: Cohort, number: int | None) -> str:
 def wait_in_words(wait: Wait) -> str:
     waits = "waits" if len(wait.waiting_ranks) == 1 else "wait"
     return f"{ranks_in_words(wait.waiting_ranks)} {waits} for {ranks_in_words(wait.awaited_ranks)} in {wait.where}"
+
+
+def beside_the_code(diagnosis: Diagnosis) -> list[Evidence]:
+    """The evidence, less the line that the report shows as the code."""
+    code = diagnosis.code
+    shown = code and (code.file, code.guilty_line, code.note)
+    return [each for each in diagnosis.verdict.evidence if (each.file, each.line, each.note) != shown]

@@ -1,41 +1,87 @@
-"""A report short enough for an issue, a forum or a chat. Log text goes in code blocks, or is escaped."""
+"""A report for an issue or a chat: a summary that fits a phone, and the rest folded.
+
+Log text goes in code blocks, or is escaped.
+"""
 
 import re
+from collections.abc import Iterable, Iterator
 
 from ..diagnosis import Diagnosis
+from ..diagnosis.wording import Advice
 from ..events.text import shareable
 from . import facts, terminal
 
-_QUOTES = 4
+_IN_THE_SUMMARY = ("cause", "culprit", "suspect", "code")
 _QUOTE_WIDTH = 160
 
 
 def render(diagnosis: Diagnosis) -> str:
-    verdict = diagnosis.verdict
-    parts = [
+    labelled, (first, *further) = facts.headline_facts(diagnosis), diagnosis.advice
+    summary = [
         f"**{_escaped(facts.headline(diagnosis))}**",
-        "\n".join(f"- {label}: {_escaped(text)}" for label, text in facts.headline_facts(diagnosis)),
+        _listed(f"{label}: {text}" for label, text in labelled if label in _IN_THE_SUMMARY),
+        *_action(first, "**What to do:** "),
     ]
+    folds = [
+        _folded("The change", _change(diagnosis)),
+        _folded("More to try", [part for advice in further for part in _action(advice)]),
+        _folded(
+            "Evidence",
+            [
+                _listed(f"{label}: {text}" for label, text in labelled if label not in _IN_THE_SUMMARY),
+                *_evidence(diagnosis),
+            ],
+        ),
+        _folded("Other causes, and notes", [_listed(_remarks(diagnosis))]),
+    ]
+    return "\n\n".join(filter(None, [*summary, *folds])) + "\n"
+
+
+def _action(advice: Advice, label: str = "") -> list[str]:
+    return [label + _with_its_code(advice.text), _fenced(advice.code.split("\n")) if advice.code else ""]
+
+
+def _with_its_code(text: str) -> str:
+    """Nothing is markup inside a code span."""
+    pieces = re.split(r"`([^`]+)`", text.replace("the change above", "the change below"))
+    return "".join(f"`{piece}`" if index % 2 else _escaped(piece) for index, piece in enumerate(pieces))
+
+
+def _change(diagnosis: Diagnosis) -> list[str]:
+    code = diagnosis.code
+    if code and code.patch:
+        return [_fenced(code.patch.splitlines(), "diff")]
+    return [_fenced(code.corrected.split("\n"), "python")] if code and code.corrected else []
+
+
+def _evidence(diagnosis: Diagnosis) -> Iterator[str]:
     if diagnosis.groups:
-        parts.append(_fenced([text for text, _ in terminal.picture_lines(diagnosis.groups[0], terminal.WIDTH)]))
-    if verdict.evidence:
+        yield _fenced([text for text, _ in terminal.picture_lines(diagnosis.groups[0], terminal.WIDTH)])
+    if evidence := facts.beside_the_code(diagnosis):
         quotes = (
-            line
-            for quote in verdict.evidence[:_QUOTES]
-            for line in (f"{facts.where_is(quote)}: {quote.note}", "    " + facts.trimmed(quote, _QUOTE_WIDTH))
+            (f"{facts.where_is(each)}: {each.note}", "    " + facts.trimmed(each, _QUOTE_WIDTH)) for each in evidence
         )
-        parts.append(_fenced(list(quotes)))
+        yield _fenced([line for quote in quotes for line in quote])
     if code := diagnosis.code:
-        marked = [text + "  # <- here" * (number == code.guilty_line) for number, text in facts.dedented(code.lines)]
-        parts.append(_fenced(marked, "python"))
-        parts.append(_fenced(code.patch.splitlines(), "diff") if code.patch else "")
-    remarks = [*map(facts.wait_in_words, diagnosis.chain[:4]), *facts.attempt_lines(diagnosis), *diagnosis.notes]
-    remarks[:0] = [f"also possible: {each.cause}. To tell: {each.check}" for each in diagnosis.alternatives]
-    parts.append("\n".join(f"- {_escaped(remark)}" for remark in remarks))
-    for advice in diagnosis.advice:
-        parts.append(("**What to do:** " if advice is diagnosis.advice[0] else "") + _escaped(advice.text))
-        parts.append(_fenced(advice.code.split("\n")) if advice.code else "")
-    return "\n\n".join(filter(None, parts)) + "\n"
+        yield _escaped(f"{code.file}:{code.guilty_line}: {code.note}")
+        yield _fenced(
+            [text + "  # <- here" * (number == code.guilty_line) for number, text in facts.dedented(code.lines)],
+            "python",
+        )
+
+
+def _remarks(diagnosis: Diagnosis) -> list[str]:
+    others = (f"also possible: {each.cause}. To tell: {each.check}" for each in diagnosis.alternatives)
+    return [*others, *map(facts.wait_in_words, diagnosis.chain), *facts.attempt_lines(diagnosis), *diagnosis.notes]
+
+
+def _listed(items: Iterable[str]) -> str:
+    return "\n".join(f"- {_escaped(item)}" for item in items)
+
+
+def _folded(title: str, parts: list[str]) -> str:
+    body = "\n\n".join(filter(None, parts))
+    return body and f"<details><summary>{title}</summary>\n\n{body}\n\n</details>"
 
 
 def _escaped(text: str) -> str:

@@ -7,9 +7,8 @@ from collections.abc import Iterator
 from ..diagnosis import Diagnosis, GroupPicture
 from ..events.text import shareable
 from . import facts
+from .tables import Line, table_lines
 
-Line = tuple[str, str]
-"""Text and its style."""
 WIDTH, MAX_WIDTH = 80, 100
 _DIFF_STYLES = {"+": "green", "-": "red"}
 _BLANK = ("", "")
@@ -74,17 +73,10 @@ def picture_lines(picture: GroupPicture, width: int) -> list[Line]:
     else:
         table = [["rank", "where it was", ""]]
         table += [[facts.cohort_ranks(c), facts.cohort_call(c), mark] for c, mark in zip(cohorts, marks, strict=True)]
-    # Wide numbers first cost the strip its place, and only then the call its end.
-    while (excess := 2 * len(table[0]) + sum(widths := _widths(table)) - width) > 0:
-        if len(table[0]) == 6:
-            table = [[*row[:4], row[5]] for row in table]
-            continue
-        column = widths.index(max(widths))
-        for row in table:
-            room = widths[column] - excess
-            row[column] = row[column] if len(row[column]) <= room else row[column][: room - 3] + "..."
     styles = ["dim", *(_ROLE_STYLES[cohort.role] for cohort in cohorts)]
-    rows = [("  " + "  ".join(map(str.ljust, row, widths)).rstrip(), s) for row, s in zip(table, styles, strict=True)]
+    if numbered and any(len(text) > width for text, _ in table_lines(table, styles)):
+        table = [[*row[:4], row[5]] for row in table]  # wide numbers cost the strip its place
+    rows = list(table_lines(table, styles, width, wraps=2 if numbered else 1))
     if picture.more_ranks:
         rows.append((f"  and {picture.more_ranks:,} more ranks", ""))
     if len(table[0]) == 6:
@@ -93,10 +85,6 @@ def picture_lines(picture: GroupPicture, width: int) -> list[Line]:
             "   ".join(f"{mark} {text}" for mark, text in facts.MARKS.items() if mark in used), width, "  ", style="dim"
         )
     return _titled(picture.title[0].upper() + picture.title[1:], rows)
-
-
-def _widths(table: list[list[str]]) -> list[int]:
-    return [max(map(len, column)) for column in zip(*table, strict=True)]
 
 
 def _number(value: int | None) -> str:
@@ -110,7 +98,7 @@ def _axis(columns: list[int | None]) -> str:
 
 
 def _evidence(diagnosis: Diagnosis, width: int) -> Iterator[Line]:
-    evidence = diagnosis.verdict.evidence
+    evidence = facts.beside_the_code(diagnosis)
     digits = max((len(str(each.line or "")) for each in evidence), default=0) + 3
     for file, quotes in itertools.groupby(evidence, key=lambda each: each.file):
         yield from _wrapped(shareable(file), width, "  --> ", style="cyan")

@@ -15,7 +15,7 @@ from ..diagnosis.wording.phrases import rank_list
 from ..events.text import shareable
 from .as_json import SCHEMA_VERSION, verdict_dict
 from .rows import spreadsheet_cell
-from .terminal import Line
+from .tables import Line, table_lines
 
 COLUMNS = ["job", *(field.name for field in fields(Verdict)), "error", "attempt", "files"]
 _LISTED = 10
@@ -85,14 +85,12 @@ def _row(job: Job) -> list[str]:
         return [shareable(job.job), "(unreadable)", "", "", "", ""]
     ranks = rank_list(verdict.culprit_ranks, limit=2) or ("all" if verdict.scope == "all_ranks" else "-")
     hosts = verdict.culprit_hosts
-    named = f"{hosts[0]} +{len(hosts) - 1}" if len(hosts) > 1 else "".join(hosts) or "-"
+    named = f"{hosts[0]} and {len(hosts) - 1:,} more" if len(hosts) > 1 else "".join(hosts) or "-"
     return [shareable(job.name), verdict.cause, verdict.confidence, ranks, named, verdict.action]
 
 
 def _table(rows: list[list[str]]) -> Iterator[Line]:
-    widths = [min(60, max(map(len, column))) for column in zip(*rows, strict=True)]
-    for row in rows:
-        yield "  " + "  ".join(map(str.ljust, row, widths)).rstrip(), "dim" if row is rows[0] else ""
+    return table_lines(rows, ["dim", *[""] * (len(rows) - 1)])
 
 
 def _next_step(fleet: Fleet, repeaters: list[Host]) -> str:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from ...events import Dump, Event, Frame
 from ...events.text import shareable
 from ...timeline import Call, Process
-from .phrases import call_in_words, place, verb, who
+from .phrases import call_in_words, place, shortened, verb, who
 
 if TYPE_CHECKING:
     from ...hazards import Hazard
@@ -65,7 +65,7 @@ def cite(event: Event, note: str, text: str | None = None) -> Evidence:
     focus = min(len(_CPP_PATH.sub("", shareable(origin.text[: origin.focus]))), len(whole))
     start = max(0, focus - _QUOTE_CHARACTERS // 4) if len(whole) > _QUOTE_CHARACTERS else 0
     start += len(whole[start:]) - len(whole[start:].lstrip())
-    return Evidence(*origin.place, whole[start:][:_QUOTE_CHARACTERS], shareable(note), max(0, focus - start))
+    return Evidence(*origin.place, shortened(whole[start:], _QUOTE_CHARACTERS), shareable(note), max(0, focus - start))
 
 
 def cite_call(processes: list[Process], call: Call, remark: str = "") -> Evidence:
@@ -80,7 +80,7 @@ def cite_call(processes: list[Process], call: Call, remark: str = "") -> Evidenc
 def own_line(frames: tuple[Frame, ...]) -> str:
     """The user's innermost line, as the traceback quotes it."""
     source = shareable(frames[-1].source.strip()) if frames else ""
-    return f": {source[:_SOURCE_CHARACTERS]}{'...' * (len(source) > _SOURCE_CHARACTERS)}" if source else ""
+    return f": {shortened(source, _SOURCE_CHARACTERS)}" if source else ""
 
 
 def locate(frames: tuple[Frame, ...]) -> Location | None:

@@ -5,7 +5,7 @@ from ...timeline import Attempt, site_of
 from ..errors import Failure
 from ..findings import Cause
 from .evidence import Account, Evidence, Location, cite, locate, own_line
-from .phrases import frame_in_words, who
+from .phrases import frame_in_words, shortened, who
 
 _NOT_IN_THE_CODE = (Cause.GPU_HARDWARE, Cause.TRANSPORT_SETUP, Cause.NETWORK_FAULT, Cause.RENDEZVOUS_FAILURE)
 
@@ -37,7 +37,7 @@ def _subject(failure: Failure) -> str:
 
 
 def _message(event: Event) -> str:
-    return f": {event.message[:120]}" if isinstance(event, Stack) and event.message else ""
+    return f": {shortened(event.message, 120)}" if isinstance(event, Stack) and event.message else ""
 
 
 def _location(failure: Failure) -> Location | None:

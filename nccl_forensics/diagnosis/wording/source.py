@@ -14,6 +14,7 @@ from ..hangs import Hang
 from ..hangs.clues.source import Fit
 from ..hangs.clues.source_sites import SourceSites
 from .evidence import Account, Evidence, GuiltyCode, Location
+from .phrases import shortened
 
 _MAX_SHOWN = 7
 _QUOTE_CHARACTERS = 200
@@ -131,4 +132,4 @@ def _guilty_line(fit: Fit) -> tuple[int, str]:
 
 
 def _shown(line: str) -> str:
-    return shareable(line.expandtabs(4)).rstrip()[:_QUOTE_CHARACTERS]
+    return shortened(shareable(line.expandtabs(4)).rstrip(), _QUOTE_CHARACTERS)
