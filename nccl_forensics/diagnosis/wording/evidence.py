@@ -65,7 +65,8 @@ def cite(event: Event, note: str, text: str | None = None) -> Evidence:
     focus = min(len(_CPP_PATH.sub("", shareable(origin.text[: origin.focus]))), len(whole))
     start = max(0, focus - _QUOTE_CHARACTERS // 4) if len(whole) > _QUOTE_CHARACTERS else 0
     start += len(whole[start:]) - len(whole[start:].lstrip())
-    return Evidence(*origin.place, shortened(whole[start:], _QUOTE_CHARACTERS), shareable(note), max(0, focus - start))
+    # The text stays a piece of the line, which a program can search for. Reports mark the cut.
+    return Evidence(*origin.place, whole[start:][:_QUOTE_CHARACTERS], shareable(note), max(0, focus - start))
 
 
 def cite_call(processes: list[Process], call: Call, remark: str = "") -> Evidence:
