@@ -416,6 +416,7 @@ def test_every_row_has_only_blanks_that_its_findings_fill():
     for section, tags, row in ROWS:
         words = {"rank", "host", "at", "stall"}
         words |= {"why", "minutes", "seconds"} if section == "timeout" else set()
+        words |= {"peer"} & {*tags}
         words |= {"call", "guard"} if NEEDS_A_HAZARD & {*tags} else set()
         if blanks := {name for _, name, _, _ in string.Formatter().parse(row) if name is not None} - words:
             unfilled[section, " ".join(tags)] = blanks

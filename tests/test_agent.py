@@ -381,7 +381,7 @@ def test_a_folder_that_does_not_exist(command):
 def test_without_the_extra_one_line_says_what_to_install():
     run = python("import sys; sys.modules['mcp'] = None; from nccl_forensics.cli import main; main()", "mcp")
     assert (run.returncode, run.stdout, run.stderr.count("\n")) == (2, "", 1)
-    assert "pip install 'nccl-forensics[mcp]'" in run.stderr
+    assert "pip install 'mcp>=" in run.stderr
 
 
 def test_other_commands_do_not_import_the_server():

@@ -169,3 +169,18 @@ def test_a_broken_notebook_is_named_and_hides_no_other_file(folder, command, tex
     report = json.loads(command("check", ".", "--format", "json")[1])
     assert [each["file"] for each in report["hazards"]] == ["train.py"]
     assert [each["file"] for each in report["unread"]] == ["job.ipynb"]
+
+
+@pytest.mark.parametrize("code", ["NF102", "NF301"])
+def test_a_break_under_a_rank_test_is_ignored_by_either_of_its_codes(folder, code):
+    text = "import torch.distributed as dist\nfor x in items:\n    if dist.get_rank() == 0:{}\n        break\n    dist.all_reduce(x)\n"
+    (folder / "train.py").write_text(text.format(""))
+    assert cli.run(["check", "train.py"]) == 1
+    (folder / "train.py").write_text(text.format(f"  # nccl-forensics: ignore[{code}]"))
+    assert cli.run(["check", "train.py"]) == 0
+
+
+def test_a_broken_notebook_alone_is_an_error(folder, capsys):
+    (folder / "cut.ipynb").write_text('{"cells": [')
+    assert cli.run(["check", "cut.ipynb"]) == 2
+    assert "cut.ipynb" in capsys.readouterr().err

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from nccl_forensics import analyze, analyze_text, triage
 from nccl_forensics.timeline import Ranks
 from tests import lines
+from tests.conftest import SAMPLES
 from tests.simulator import Spec, simulate
 
 OOM = "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB."
@@ -212,3 +213,33 @@ def test_the_ranks_that_one_huge_number_implies_cost_nothing():
 def test_runs_of_ranks_behave_as_sets(one, other):
     assert Ranks.of(one).without(other) == Ranks.of(one - other)
     assert list(Ranks.of(one).plus(other)) == sorted(one | other)
+
+
+def every_rank_finishes(ranks=range(4)):
+    return lines.steps(4) + "".join(f"2026-03-04 10:45:00 rank={rank} training complete\n" for rank in ranks)
+
+
+ALL_TIME_OUT = lines.steps(4) + lines.timeouts(range(4))
+
+
+def test_a_sweeps_runs_are_different_jobs_though_they_ran_at_once(folder):
+    rows = triage([folder({"lr1/job.log": ALL_TIME_OUT, "lr2/job.log": every_rank_finishes()})])
+    assert sorted(rows["outcome"]) == ["completed", "failed"]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"node0/job.log": ALL_TIME_OUT, "node1/job.log": every_rank_finishes(range(4, 8))},
+        {"stderr/job.log": ALL_TIME_OUT, "stdout/job.log": every_rank_finishes()},
+    ],
+    ids=["nodes", "streams"],
+)
+def test_one_jobs_folders_stay_together(folder, files):
+    assert len(triage([folder(files)])) == 1
+
+
+def test_a_dump_belongs_to_the_log_beside_it():
+    folders = [SAMPLES / "nccl_gpu_out_of_memory", SAMPLES / "nccl_rank0_only_barrier"]
+    jobs = analyze(folders).to_dict()["jobs"]
+    assert [len({os.path.dirname(file) for file in job["files"]}) for job in jobs] == [1, 1]

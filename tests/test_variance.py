@@ -650,3 +650,14 @@ def test_a_function_that_many_scripts_call_keeps_its_collectives(tmp_path, comma
     assert [each["code"] for each in json.loads(command("check", tmp_path, "--format", "json")[1])["hazards"]] == [
         "NF101"
     ] * 6
+
+
+@pytest.mark.parametrize(("length", "found"), [("128", []), ("112 if dist.get_rank() == 0 else 128", ["NF302"])])
+def test_a_random_tensor_is_as_long_as_it_was_asked_to_be(reported, length, found):
+    text = HEAD + textwrap.dedent(f"""
+        seeded = torch.Generator().manual_seed(dist.get_rank())
+        x = torch.randn({length}, 32, generator=seeded)
+        for start in range(len(x)):
+            dist.barrier()
+    """)
+    assert [code for _, code in reported(text, "--possible")] == found

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ..events.text import shareable
+from ..reading import InputError
 from ..reports import hazard_list
 from . import console
 from .version import installed_version
@@ -34,6 +35,8 @@ def check(
 
     program = load_program(paths, [])
     hazards = program.listed(possible)
+    if all(file.unread and file.name.endswith(".ipynb") and not file.cells for file in program.files):
+        raise InputError(f"{program.unread[0].file}: {program.unread[0].reason}")
     if format is CheckFormat.json:
         sys.stdout.write(json.dumps(hazard_list.as_dict(hazards, program), indent=2) + "\n")
     elif format is CheckFormat.sarif:

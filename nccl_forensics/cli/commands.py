@@ -198,6 +198,6 @@ def mcp(
         from ..agent.server import serve
     except ImportError as error:
         python = "" if sys.version_info >= (3, 11) else "Python 3.11 or newer, and "
-        raise InputError(f"mcp needs {python}the MCP SDK: pip install 'nccl-forensics[mcp]'") from error
+        raise InputError(f"mcp needs {python}the MCP SDK: pip install 'mcp>=2.4,<3'") from error
     gc.enable()
     serve(folders or ["."], installed_version())

@@ -9,7 +9,7 @@ from .files import SourceFile, read_files
 from .findings import without_echoes, without_pairs
 from .flow import Results, follow
 from .imports import Imports
-from .model import EvenLoop, Hazard, Unread
+from .model import GUARDED_BARRIER, GUARDED_COLLECTIVE, LOCAL_EXIT, EvenLoop, Hazard, Unread
 from .pastes import read_paste
 from .relevance import Relevance
 
@@ -104,5 +104,9 @@ def load_program(paths: list[str], pasted: Iterable[tuple[str, list[tuple[int, s
 
 
 def _is_ignored(file: SourceFile, hazard: Hazard) -> bool:
-    comments = (_IGNORE.search(file.lines.get(line, "")) for line in (hazard.place.line, hazard.guard_line))
-    return any(comment and (comment[1] is None or hazard.code in comment[1]) for comment in comments)
+    lines, codes = [hazard.place.line, hazard.guard_line], [hazard.code]
+    if hazard.code == LOCAL_EXIT and hazard.selection:  # it is also a collective under a rank test
+        lines += [reach.chain[0].line for reach in hazard.reaches[:1] if reach.chain[0].file == file.name]
+        codes += [GUARDED_BARRIER, GUARDED_COLLECTIVE]
+    comments = filter(None, (_IGNORE.search(file.lines.get(line, "")) for line in lines))
+    return any(comment[1] is None or code in comment[1] for comment in comments for code in codes)

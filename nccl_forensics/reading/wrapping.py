@@ -16,7 +16,7 @@ _LARGEST_PASTE = 2**16
 _LONGEST_LOOKED_AT = 8
 _LONGEST_JOINED = 2**16
 _LINE_START = re.compile(
-    r"\[(?:rank\d|default\d|[IWEF][\d ])|[IWEF]\d{4} |File \"|frame #|Traceback |\[?\d{4}-\d\d-"
+    r"\[(?:rank\d|default\d|[IWEF][\d ])|[IWEF]\d{4} |File \"|frame #|#\d+ \S+ from|Traceback |\[?\d{4}-\d\d-"
     r"|(?:DEBUG|INFO|WARNING|ERROR|CRITICAL):\w|Exception raised from|terminate called|[\u2500-\u257f]{1,2}[ \u2500]"
 )
 _LINE_START_IN_MAIL = re.compile(r"\s|[\w.]{0,80}(?:Error|Exception|Warning):(?: |$)|\S{1,200}\.py:\d+: |={8}|-{8}")
@@ -129,7 +129,9 @@ def _margins_at(width: int, lines: list[str]) -> list[_Margin]:
     full = [shape for shape in shapes if len(shape) == width]
     terminal = _Margin(width, mid_word=True, trimmed=not any(shape.endswith(" ") for shape in full))
     mail = _Margin(width, mid_word=False)
-    return [terminal, mail] if len(full) > sum(len(shape) < width - 1 for shape in shapes) else [mail, terminal]
+    piles_up = len(full) > sum(len(shape) < width - 1 for shape in shapes)
+    keeps_words_whole = sum(len(line) > width and " " not in line for line in lines) > 2
+    return [terminal, mail] if piles_up and not keeps_words_whole else [mail, terminal]
 
 
 def _is_credible(margin: _Margin, lines: list[str]) -> bool:

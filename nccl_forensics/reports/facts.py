@@ -2,6 +2,7 @@
 
 import itertools
 from collections import Counter
+from dataclasses import replace
 
 from ..diagnosis import Cohort, Diagnosis, Evidence, Verdict
 from ..diagnosis.verdict import Placement, Wait
@@ -114,8 +115,11 @@ def trimmed(evidence: Evidence, width: int) -> str:
     text = evidence.text
     if len(text) <= width:
         return text
-    start = max(0, min(evidence.focus, len(text) - width + 3))
+    last_start = len(text) - width + 3
+    start = max(0, min(evidence.focus, last_start))
     start = text.rfind(" ", max(0, start - 24), start + 1) + 1 or start
+    if last_start <= evidence.focus:  # the end fits, and often holds the number that matters
+        start = text.find(" ", last_start - 1, evidence.focus) + 1 or last_start
     text = "..." * (start > 0) + text[start:]
     return text if len(text) <= width else text[: width - 3] + "..."
 
@@ -153,7 +157,12 @@ def wait_in_words(wait: Wait) -> str:
 
 
 def beside_the_code(diagnosis: Diagnosis) -> list[Evidence]:
-    """The evidence, less the line that the report shows as the code."""
+    """Each quote once, less the line that the report shows as the code."""
     code = diagnosis.code
     shown = code and (code.file, code.guilty_line, code.note)
-    return [each for each in diagnosis.verdict.evidence if (each.file, each.line, each.note) != shown]
+    quotes: dict[object, Evidence] = {}
+    for each in diagnosis.verdict.evidence:
+        if (each.file, each.line, each.note) != shown:
+            first = quotes.get(key := (each.file, each.line, each.text, each.focus))
+            quotes[key] = replace(first, note=f"{first.note}; {each.note}") if first else each
+    return [*quotes.values()]

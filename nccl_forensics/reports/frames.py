@@ -49,7 +49,8 @@ def triage_frame(fleet: Fleet) -> pd.DataFrame:
     table = as_dict(fleet)
     frame = pd.DataFrame(table["jobs"], columns=COLUMNS)
     frame = frame.astype(
-        dict.fromkeys(("outcome", "cause", "confidence", "scope", "action"), "category") | {"attempt": "Int64"}
+        dict.fromkeys(("outcome", "cause", "confidence", "scope", "action"), "category")
+        | {"attempt": "Int64", "files": "object"}
     )
     frame.attrs.update(failures=table["failures"], hosts=table["hosts"])
     return frame

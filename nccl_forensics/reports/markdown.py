@@ -32,7 +32,10 @@ def render(diagnosis: Diagnosis) -> str:
                 *_evidence(diagnosis),
             ],
         ),
-        _folded("Other causes, and notes", [_listed(_remarks(diagnosis))]),
+        _folded(
+            "Other causes, and notes",
+            [_listed(_remarks(diagnosis)), f"More: `nccl-forensics explain {diagnosis.verdict.cause}`"],
+        ),
     ]
     return "\n\n".join(filter(None, [*summary, *folds])) + "\n"
 

@@ -48,6 +48,11 @@ def _wrapped(text: str, width: int, first: str = "", rest: str | None = None, st
     return [(line, style) for line in wrapped]
 
 
+def _path_line(file: str) -> Line:
+    """Never wrapped, so that it can be copied or clicked."""
+    return f"  --> {shareable(file)}", "cyan"
+
+
 def _titled(title: str, body: list[Line]) -> list[Line]:
     return [(title, "bold"), *body] if body else []
 
@@ -101,7 +106,7 @@ def _evidence(diagnosis: Diagnosis, width: int) -> Iterator[Line]:
     evidence = facts.beside_the_code(diagnosis)
     digits = max((len(str(each.line or "")) for each in evidence), default=0) + 3
     for file, quotes in itertools.groupby(evidence, key=lambda each: each.file):
-        yield from _wrapped(shareable(file), width, "  --> ", style="cyan")
+        yield _path_line(file)
         for quote in quotes:
             margin = " " * digits + " | "
             text = facts.trimmed(quote, 2 * (width - len(margin)) - 12)
@@ -112,7 +117,7 @@ def _evidence(diagnosis: Diagnosis, width: int) -> Iterator[Line]:
 def _code(diagnosis: Diagnosis, width: int) -> Iterator[Line]:
     if not (code := diagnosis.code):
         return
-    yield from _wrapped(shareable(code.file), width, "  --> ", style="cyan")
+    yield _path_line(code.file)
     digits = len(str(code.lines[-1][0])) + 1
     for number, text in facts.dedented(code.lines):
         guilty = number == code.guilty_line

@@ -42,6 +42,8 @@ def _build(number: int, job: Job, segments: list[Segment], layout: Layout) -> At
     _settle_waits(folder)
     _settle_ends(folder, segments)
     attempt.assumptions += identities.assumptions
+    if identities.world.is_contradicted:
+        attempt.assumptions.append("--world-size was not used: the logs show more ranks than that")
     describe_setting(attempt)
     return attempt
 

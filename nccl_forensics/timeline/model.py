@@ -80,7 +80,8 @@ class Call(Struct):
     @property
     def is_barrier(self) -> bool:
         """NCCL's barrier is a one-element all-reduce, which only a stack or a dump tells from any other."""
-        return self.op == "BARRIER" or (self.site.op == "BARRIER" and self.numel in (None, 1))
+        could_be_one = self.op in (None, "ALLREDUCE") and self.numel in (None, 1)
+        return self.op == "BARRIER" or (could_be_one and self.site.op == "BARRIER")
 
     @property
     def is_identified(self) -> bool:

@@ -53,6 +53,12 @@ class Ending(Finding):
         return self.how in (How.UNREAD, How.UNRECOGNISED, How.MIXED_JOBS, How.SEVERAL_JOBS)
 
     @property
+    def follows_a_timeout(self) -> bool:
+        """A kill that only cleared up after it."""
+        waits = (process.wait for process in self.hang.standoff.waiters if process.waits) if self.hang else ()
+        return self.how is How.KILLED_TOO_LATE and any(wait.timeout_ms for wait in waits)
+
+    @property
     def is_silence(self) -> bool:
         return self.how in (How.HUNG_THEN_KILLED, How.CUT_OFF)
 

@@ -7,8 +7,8 @@ from ...events.text import shareable
 from ...parsing import Digest
 from ...reading import Skipped
 from ...timeline import Attempt
-from ..errors import Ending, How
-from ..findings import Cause, Finding
+from ..errors import Ending, Failure, How
+from ..findings import Cause, Confidence, Finding
 from ..hangs import Link, Pattern
 from ..ranking import Ranking, rank_findings
 from ..wording import Account, Advice, Alternative, Location, advise, alternative, tell
@@ -108,8 +108,16 @@ def _scope(ranking: Ranking) -> str:
 
 
 def _alternatives(ranking: Ranking) -> list[Alternative]:
-    others = [each for each in ranking.findings[1:] if each.cause not in (Cause.UNDETERMINED, Cause.NO_FAILURE)]
+    others = [each for each in ranking.findings[1:] if _is_a_rival(each, ranking.lead)]
     return [alternative(ranking.attempt, each) for each in others[:_MAX_ALTERNATIVES]]
+
+
+def _is_a_rival(finding: Finding, lead: Finding) -> bool:
+    """What came after a sure error, or after a timeout, is its effect."""
+    if isinstance(finding, Failure):
+        return not (isinstance(lead, Failure) and lead.confidence is Confidence.HIGH)
+    is_an_effect = isinstance(finding, Ending) and finding.follows_a_timeout
+    return not is_an_effect and finding.cause not in (Cause.UNDETERMINED, Cause.NO_FAILURE)
 
 
 def _placements(lead: Finding) -> list[Placement]:

@@ -105,7 +105,8 @@ def _on_files(coverage: Coverage) -> list[str]:
         if files:
             notes.append(f"{label}: {_some([f'{file} ({reason})' for file, reason in files[:_LISTED]], len(files))}")
     if files_without := [file for file in coverage.nothing_recognised if not _COPY_OF_OUTPUT.search(file)]:
-        notes.append(f"nothing recognised in {_some(files_without, len(files_without))} (input is read as UTF-8)")
+        may_be_unreadable = " (input is read as UTF-8)" * (not coverage.events_retained)
+        notes.append(f"nothing recognised in {_some(files_without, len(files_without))}{may_be_unreadable}")
     return notes
 
 

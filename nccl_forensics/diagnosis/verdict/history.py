@@ -1,5 +1,6 @@
 """What led up to a failure: the job's last step and save, the launcher's own verdict, and earlier attempts."""
 
+import re
 from collections import Counter
 
 from ...events import Event, Progress, from_clock, precedes
@@ -7,8 +8,11 @@ from ...timeline import Attempt
 from ..findings import Cause, Finding
 from ..ranking import Ranking
 from ..wording.evidence import cite
-from ..wording.phrases import verb, who
+from ..wording.phrases import who
 from .model import Before
+
+_OF_THE_MODEL = re.compile(r"(?i)checkpoint|ckpt|snapshot|model|weights|\bstate|\.(?:pth?|bin|safetensors)\b")
+"""Programs also save logs, plots and settings, from which no job can resume."""
 
 
 def before(attempt: Attempt) -> Before:
@@ -24,7 +28,9 @@ def before(attempt: Attempt) -> Before:
 
 def _last_save(attempt: Attempt) -> Event | None:
     saved = (line for line in reversed(attempt.progress) if line.activity == "saved")
-    return next(saved, None) or attempt.notices.get("checkpoint")
+    return next((line for line in saved if _OF_THE_MODEL.search(line.origin.text)), None) or attempt.notices.get(
+        "checkpoint"
+    )
 
 
 def _last_step(attempt: Attempt) -> str | None:
@@ -54,8 +60,7 @@ def on_root_cause(ranking: Ranking) -> list[str]:
     victims = [p for rank, p in attempt.ranks.items() if rank in named and p.waits and p not in culprits]
     if not victims or not culprits:
         return []
-    were = verb(victims, "was", "were")
-    return [f'torchrun\'s "Root Cause" names {who(victims)}, which only waited and {were} the first to give up']
+    return [f'torchrun\'s "Root Cause" names {who(victims)}, which only waited']
 
 
 def on_repeats(rankings: list[Ranking], chosen: Ranking) -> list[str]:

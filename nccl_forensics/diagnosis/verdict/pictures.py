@@ -143,7 +143,8 @@ def _with_unseen(cohorts: list[Cohort], unseen: Ranks) -> list[Cohort]:
         return cohorts
     mentioned = [each for each in cohorts if (each.state, each.role, each.completed) == ("unseen", None, None)]
     ranks = unseen.plus(rank for each in mentioned for rank in each.ranks)
-    return [each for each in cohorts if each not in mentioned] + [Cohort(ranks, 0, "unseen", None)]
+    have_no_name = sum(each.unnamed for each in cohorts) >= len(ranks)  # they did report, and are drawn already
+    return [each for each in cohorts if each not in mentioned] + [Cohort(ranks, 0, "unseen", None)] * (not have_no_name)
 
 
 def _standing(process: Process, group: str) -> tuple[object, ...]:

@@ -21,7 +21,7 @@ __all__ = [
 
 def tell(attempt: Attempt, finding: Finding, ending: Ending | None, program: "Program | None") -> Account:
     account = _from_the_logs(attempt, finding)
-    if isinstance(finding, Hang) and ending:
+    if isinstance(finding, Hang) and ending and not ending.follows_a_timeout:
         account.evidence += endings.evidence_of_the_end(ending)
     if program:
         from .source import add_source

@@ -28,7 +28,8 @@ def _summary(failure: Failure) -> str:
 
 def _subject(failure: Failure) -> str:
     """Only the ranks of which the sentence is true: others of this cause may have raised something else."""
-    if not failure.affected or (failure.kind in ("host_out_of_memory", "native_crash") and not failure.ranked):
+    is_the_machines = failure.kind in ("host_out_of_memory", "native_crash") or failure.cause is Cause.GPU_HARDWARE
+    if not failure.affected or (is_the_machines and not failure.ranked):
         return "the job"
     alike = failure.alike or failure.ranked
     return (
@@ -55,7 +56,7 @@ def _evidence(attempt: Attempt, failure: Failure) -> list[Evidence]:
     if first.exit and first.exit is not failure.first.event:
         evidence.append(cite(first.exit, f"the launcher saw {who([first])} end"))
     if victims:
-        evidence.append(cite(victims[0].wait.event, f"an echo: {who(victims)} only lost a peer"))
+        evidence.append(cite(victims[0].wait.event, f"an echo: {who(victims)} only waited"))
     return evidence
 
 

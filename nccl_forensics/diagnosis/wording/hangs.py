@@ -84,7 +84,9 @@ _STRAY_CALLS = (Story.BARRIER, Story.EXTRA, Story.SHAPE, Story.GRAPH)
 
 
 def tell(hang: Hang) -> Account:
-    evidence = [*cite_sides(hang.standoff), *_cite_absent(hang), *_cite_clues(hang)]
+    evidence = [*cite_sides(hang.standoff), *_cite_absent(hang)]
+    quoted = {(each.file, each.line, each.text) for each in evidence if each.line}
+    evidence += [each for each in _cite_clues(hang) if (each.file, each.line, each.text) not in quoted]
     return Account(_summary(hang), evidence, _location(hang), _notes(hang))
 
 
@@ -97,6 +99,8 @@ def _summary(hang: Hang) -> str:
     if hang.ground is Ground.RECORD and (told := recorded_deed(hang)):
         return f"{told}: {stood}"
     subject = who(hang.culprits) if hang.culprits else "rank 0" if story is Story.BARRIER else "some rank"
+    if story is Story.SLOW and hang.suspects and hang.odd.is_named and not hang.odd.is_at({Place.UNSEEN}):
+        return f"{who(hang.suspects)} may have been {_deed(hang)}: {stood}"  # `stood` names it anyway
     if story is Story.SLOW:
         subject += f" {verb(hang.culprits, 'was', 'were')}"
     return f"{subject}{hedge} {_deed(hang)}: {stood}"
@@ -175,7 +179,7 @@ def _location(hang: Hang) -> Location | None:
 
 def _notes(hang: Hang) -> list[str]:
     if hang.ground is Ground.SILENCE and not hang.culprits[0].sample:
-        return [f"{who(hang.culprits)} printed no timeout"]
+        return [f"{who(hang.culprits)} is named because it alone printed no timeout, in logs that would hold one"]
     return []
 
 

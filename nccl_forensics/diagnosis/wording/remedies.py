@@ -113,6 +113,8 @@ def _of_an_error(event: Event) -> Iterator[str]:
     yield from (tag for tag, words in _IN_THE_ERROR.items() if words.search(event.origin.text))
     if isinstance(event, Exit) and (signal := fatal_signal(event)):
         yield "sigkill" if signal == _SIGKILL else "own_signal"
+    if isinstance(event, Fault) and event.peer:
+        yield "peer"
     if isinstance(event, Fault) and event.world_size and (event.joined or 0) > event.world_size:
         yield "too_many"
 
@@ -137,6 +139,7 @@ def _of_a_hang(hang: Hang) -> Iterator[str]:
 def _of_the_source(account: Account) -> Iterator[str]:
     if account.code and account.code.corrected:
         yield "patch" if account.code.patch else "corrected"
+        yield from ["breaks"] * dict(account.code.lines)[account.code.guilty_line].endswith("break")
     if hazard := account.hazard:
         yield hazard.code.lower()
         yield from ["sure_hazard"] * hazard.sure
@@ -144,6 +147,7 @@ def _of_the_source(account: Account) -> Iterator[str]:
         yield from ["in_evaluation"] * hazard.in_evaluation
         for reach in hazard.reaches[:1]:
             yield from ["helper"] * (len(reach.chain) > 1) + ["wrapped_forward"] * (reach.role == "buffers")
+            yield from ["own_calls"] * any(not each.is_model_pass for each in hazard.reaches)
             yield from ["trains"] * any(each.role == "backward" for each in hazard.reaches)
 
 
@@ -160,6 +164,7 @@ def _words(finding: Finding, account: Account) -> dict[str, object]:
         or (f"the host of {who(named)}" if len(named) == 1 and named[0].rank is not None else "the job's hosts"),
         "at": f" at {at.file.rpartition('/')[2]}:{at.line}" if at else "",
     }
+    words["peer"] = getattr(finding.first.event, "peer", None) if isinstance(finding, Failure) else None
     if hazard := account.hazard:
         call = hazard.reaches[0].chain[-1] if hazard.reaches else hazard.place
         words["guard"] = f"{hazard.place.file.rpartition('/')[2]}:{hazard.guard_line}"

@@ -49,7 +49,8 @@ def _add_guilty_code(account: Account, finding: Finding, fit: Fit, sites: Source
         return
     account.location = Location(edit.file, edit.line)
     file = fit.file if edit.file == fit.file.name else next(each for each in program.files if each.name == edit.file)
-    note = "the line to edit" + (f": {edit.note}" if fit.hazard.code == UNEVEN_LOOP else "")
+    reason = f"the rank {edit.note}" if edit.note.startswith("decides") else edit.note
+    note = "the line to edit" + (f": {reason}" if fit.hazard.code == UNEVEN_LOOP else "")
     account.evidence.append(Evidence(edit.file, edit.line, _shown(file.lines[edit.line]).strip(), note))
 
 
@@ -69,8 +70,9 @@ def _leads(sites: SourceSites, shown: Fit | None) -> list[str]:
 
 
 def _is_near(file: SourceFile, hazard: Hazard, sites: SourceSites) -> bool:
-    """A sub-group's call is rightly under a rank test."""
-    return sites.is_on_a_stack(file, hazard) and not all(reach.in_subgroup for reach in hazard.reaches)
+    """A sub-group's call is rightly under a rank test, and DDP broadcasts buffers only if the model has any."""
+    is_harmless = all(reach.in_subgroup or (reach.role == "buffers" and not reach.sure) for reach in hazard.reaches)
+    return sites.is_on_a_stack(file, hazard) and not is_harmless
 
 
 def _best_fit(hang: Hang) -> Fit | None:

@@ -92,7 +92,7 @@ def _staggered(standoff: Standoff, call: Call) -> str:
     behind, ahead = _in_the_very_call(standoff.sides[0]), standoff.sides[1]
     stuck = f"{who(behind)} entered {call_in_words(call)}{at_number(call)} and never finished it"
     further = (
-        f" and went on to {call_in_words(ahead.call)}"
+        f" and went on to {call_in_words(ahead.call)}{at_number(ahead.call).replace(' collective', '')}"
         if len(_in_the_very_call(ahead)) == len(ahead) and ahead.call
         else ""
     )

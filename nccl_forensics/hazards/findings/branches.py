@@ -61,16 +61,18 @@ def at_jump(guard: Guard, leaving: Leaving, own: list[Reach], skipped: list[Reac
     if guard.is_joined and leaving.word in ("break", "continue"):
         skipped = [reach for reach in skipped if not reach.is_model_pass]
     if missed := unmatched(skipped, own):
-        if (
-            guard.sides
-            and leaving.is_certain
-            and leaving.word != "break"
-            and missed[0].chain[0].file == guard.file.name
-        ):
+        if _guards_the_rest(guard, leaving) and missed[0].chain[0].file == guard.file.name:
             return [_guarded(guard, 1 - leaving.side, missed, _is_plain(own))]
         return [_left_alone(guard, leaving, missed, _is_plain(own))]
     extra = unmatched(own, skipped)
     return [_guarded(guard, leaving.side, extra, _is_plain(skipped))] if extra else []
+
+
+def _guards_the_rest(guard: Guard, leaving: Leaving) -> bool:
+    """As `if rank != 0: return` does. A `break`, or an exit that few ranks take, is itself the fault."""
+    if not guard.sides or not leaving.is_certain or leaving.word == "break":
+        return False
+    return leaving.word != "exit" or not guard.sides[leaving.side].is_minority
 
 
 def unmatched(mine: list[Reach], theirs: list[Reach]) -> list[Reach]:

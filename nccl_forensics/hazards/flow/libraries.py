@@ -43,7 +43,8 @@ def call_function(run: Run, function: Value, arguments: Arguments, node: ast.Cal
         return models.made(run, maker, name, arguments, node)
     readers = (origins.of_the_job, origins.of_the_machine, origins.of_chance, _handed_a_function, _of_python)
     known = next(filter(None, (read(run, path, name, arguments, node) for read in readers)), None)
-    return known or sequences.of_function(run, name, arguments, node) or _unknown(run, function, path, arguments, node)
+    made = known or sequences.of_function(run, name, arguments, node) or _unknown(run, function, path, arguments, node)
+    return sequences.shaped(made, arguments, variation.SHAPE_AT[path]) if path in variation.SHAPE_AT else made
 
 
 @functools.lru_cache(2**12)

@@ -65,6 +65,15 @@ def limited(whole: Value, count: Value) -> Value:
     return whole._replace(size=count.content, parts=None, constant=UNKNOWN, ranks=None).having(*count.traits)
 
 
+def shaped(tensor: Value, arguments: Arguments, position: int) -> Value:
+    """Whatever a new tensor is filled with, it is as long as it was asked to be."""
+    shape = arguments.keywords.get("size") or (arguments.positional[position] if arguments.positional else None)
+    if shape is None or tensor.content is None or arguments.is_open:
+        return tensor
+    length = (shape.parts or {}).get(0, shape)
+    return tensor._replace(size=length.content, element=Value(tensor.content))
+
+
 def sliced(run: Run, whole: Value, bounds: ast.Slice, node: ast.expr) -> Value:
     start, stop, stride = (run.evaluate(each) if each else None for each in (bounds.lower, bounds.upper, bounds.step))
     return between(run, whole._replace(element=element_of(whole)), start, stop, stride, node)
@@ -160,6 +169,8 @@ def loader(run: Run, arguments: Arguments, node: ast.Call) -> Value:
         "data", node, "each rank gets its own batches", sure=shuffle is not None and "torch" not in run.generators
     )
     content = strongest((sampler and sampler.content, dataset.content, own if may_differ else None))
+    if content and content.source == "random":  # to the loop it is data, however it was made
+        content = content._replace(source="data")
     counted = sampler or dataset
     traits = (counted.traits & {EVEN}) | {dataset.kind}
     return Value(

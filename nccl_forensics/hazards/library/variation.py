@@ -69,6 +69,12 @@ ALIKE_EVERYWHERE = {
     "named_parameters", "config", "training",
 }  # fmt: skip
 """They ask what a thing is, and not what it holds."""
+SHAPE_AT = {
+    **{f"torch.{name}": 0 for name in ("rand", "randn", "randperm", "zeros", "ones", "empty", "full")},
+    **{f"numpy.{name}": 0 for name in ("random.rand", "random.randn", "zeros", "ones", "empty", "full")},
+    "torch.randint": -1,
+}
+"""The position of the argument that alone gives the length of the result."""
 SIZES = {"len", "size", "shape", "numel", "nelement"}
 KEEPS_ITEMS = {
     "list", "tuple", "sorted", "reversed", "iter", "tqdm", "track", "deque", "dict", "copy", "deepcopy", "stack", "cat",

@@ -25,6 +25,8 @@ class World:
         spanning = widest if _spans_the_world(survey.communicators, widest, highest) else 0
         stated = layout.world_size or _stated_size(survey, spanning)
         self.size_known = stated > max(0, highest)
+        self.is_contradicted = bool(layout.world_size) and highest >= stated
+        """The user gave a size, and the logs show a rank beyond it."""
         self.communicator = spanning if spanning and spanning == stated else None
         """The size of the communicator that holds every rank, if one does."""
         self.ranks_shown = stated if self.size_known else max(highest + 1, workers, widest)

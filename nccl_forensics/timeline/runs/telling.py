@@ -11,14 +11,25 @@ _LINGERS = 600 + SLACK
 _COPYING = 10
 """In seconds. Files that were copied together have about the same time."""
 _FOLLOWS_A_TIMEOUT = re.compile(r"RuntimeError|torch\.distributed\.")
+_STREAM = re.compile(r"(?:out(?:put)?|err(?:or)?)s?$")
 _NUMBER = re.compile(r"\d+")
 
 
 def are_apart(one: Signs, other: Signs) -> bool:
     if _by_id(one, other) or _differ(one.pids, other.pids) or _end_otherwise(one.fates, other.fates):
         return True
+    if _ran_side_by_side(one, other):
+        return True
     # Each run overwrites the dumps in a folder, and what it leaves of older ones is set aside later.
     return one.is_a_run and other.is_a_run and not one.dump_folders & other.dump_folders and _ran_apart(one, other)
+
+
+def _ran_side_by_side(one: Signs, other: Signs) -> bool:
+    """A sweep's runs each have a folder with one name for the log. A job's nodes do too, but with other ranks in it."""
+    if not (one.ended and other.ended and one.ranks == other.ranks > {0} and one.marks.isdisjoint(other.marks)):
+        return False
+    (folder, _, name), (other_folder, _, other_name) = (signs.name.rpartition("/") for signs in (one, other))
+    return name == other_name and _STREAM.sub("", folder) != _STREAM.sub("", other_folder)
 
 
 def _ran_apart(one: Signs, other: Signs) -> bool:
@@ -78,7 +89,9 @@ def closeness(file: Signs, job: Signs) -> tuple[float, ...]:
     folder = len(shared_folder([file.name, job.name]))
     words = len(_words(file.name) & _words(job.name))
     written = abs(file.modified - job.modified) // SLACK if file.modified and job.modified else 0
-    return same_id, -(_pause(file, job) // SLACK), not file.marks.isdisjoint(job.marks), folder, words, -written
+    is_beside = file.name.rpartition("/")[0] == job.name.rpartition("/")[0]
+    shares_a_mark = not file.marks.isdisjoint(job.marks)
+    return same_id, -(_pause(file, job) // SLACK), is_beside, shares_a_mark, folder, words, -written
 
 
 def shared_folder(names: list[str]) -> str:
