@@ -199,17 +199,33 @@ def test_a_rank_that_calls_exit_is_named_with_that_line(verdict):
     assert (found.cause, found.culprit_ranks, found.location.line) == ("early_exit", [1, 2], 12)
 
 
-@pytest.mark.parametrize(("times", "odd"), [(5, [1]), (0, [0])], ids=["usual", "unusual"])
-def test_the_last_steps_show_which_side_of_a_call_is_odd(folder, times, odd):
-    logged = in_main(23, c10d("all_reduce")), "all_reduce", [[1]]
-    files = {}
-    for name, text in recording(at(logged, loader(9)), at(BACKWARD, loader(9))).items():
-        document = json.loads(text)
-        earlier = [entry(20 + number, "all_reduce", [[1]], False, "gloo") for number in range(times)]
-        document["processes"][0]["flight_recorder"]["entries"][:0] = earlier
-        files[name] = json.dumps(document)
-    found = analyze(folder(files)).verdict
+GRADIENTS, SCALAR = ("all_reduce", [[5000]]), ("all_reduce", [[1]])
+
+
+def after(calls, files):
+    """The records with these finished calls before their last."""
+    documents = {name: json.loads(text) for name, text in files.items()}
+    for document in documents.values():
+        entries = document["processes"][0]["flight_recorder"]["entries"]
+        entries[:1] = [entry(number, *call, False, "gloo") for number, call in enumerate(calls, 31 - len(calls))]
+    return {name: json.dumps(document) for name, document in documents.items()}
+
+
+@pytest.mark.parametrize(
+    ("calls", "odd"),
+    [([SCALAR, GRADIENTS] * 5, [1]), ([GRADIENTS], [0]), ([SCALAR] * 5 + [GRADIENTS] * 3, [0])],
+    ids=["in every step", "never", "only at start-up"],
+)
+def test_the_last_steps_show_which_side_of_a_call_is_odd(folder, calls, odd):
+    logged = in_main(23, c10d("all_reduce")), *SCALAR
+    found = analyze(folder(after(calls, recording(at(logged, loader(9)), at(BACKWARD, loader(9)))))).verdict
     assert (found.cause, found.suspect_ranks) == ("conditional_collective", odd)
+
+
+def test_a_rank_that_repeats_one_call_is_in_that_loop_and_not_past_another(folder):
+    gathering = in_main(33, ("/job/train.py", 14, "go"), c10d("all_gather")), "all_gather", [[8]]
+    found = analyze(folder(after([gathering[1:]] * 7, recording(at(gathering), at(BACKWARD))))).verdict
+    assert (found.cause, found.culprit_ranks + found.suspect_ranks) == ("uneven_dataset", [1])
 
 
 def test_an_error_in_the_last_batch_does_not_put_a_rank_past_the_loop(verdict):

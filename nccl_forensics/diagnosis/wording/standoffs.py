@@ -76,7 +76,7 @@ def _agrees(own: Call, call: Call) -> bool:
 def _apart(standoff: Standoff, call: Call) -> str:
     sides = [side for side in standoff.sides[:_SIDES_TOLD] if side.call][::-1]
     sound_alike = len(set(map(_common_words, sides))) < len(sides)
-    *few, most = [_is_in(side) + (_size(side) if sound_alike else "") for side in sides]
+    *few, most = [_is_in(side) + ((_size(side) or _line(side)) if sound_alike else "") for side in sides]
     if not few:
         return f"{most}{place(call)}{at_number(call)}, and some peer is in a call that the log does not show"
     numbers = {(side.call.group, side.call.seq_num) for side in standoff.sides if side.call}
@@ -86,6 +86,11 @@ def _apart(standoff: Standoff, call: Call) -> str:
 def _size(cohort: Cohort) -> str:
     sizes = {call.numel for call in cohort.calls}
     return f" ({size:,} elements)" if len(sizes) == 1 and (size := sizes.pop()) else ""
+
+
+def _line(cohort: Cohort) -> str:
+    places = set(map(place, cohort.calls))
+    return places.pop() if len(places) == 1 else ""
 
 
 def _staggered(standoff: Standoff, call: Call) -> str:

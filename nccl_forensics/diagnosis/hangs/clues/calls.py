@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from ....timeline import Call, Process
-from ....timeline.facts import Cohort, Fork, Likeness, Place, fork, is_nearly_right, likeness, ran_ahead
+from ....timeline.facts import IN_A_STEP, Cohort, Fork, Likeness, Place, fork, is_nearly_right, likeness, ran_ahead
 from ..standoff import Pattern
 from ..waits import ROOTED_OPS
 from .kinds import Clue, Seen
@@ -14,6 +14,7 @@ _FIRST_CALLS = 8
 """DDP's and FSDP's start-up calls come before the first large transfer."""
 _FAR_AHEAD = 100
 _RECENT_CALLS = 64
+_IN_A_ROW = 5
 _LIKENESSES = {Likeness.SAME_SITE: Clue.SAME_SITE, Likeness.SAME_OP: Clue.SAME_OP, Likeness.OTHER_CALL: Clue.OTHER_CALL}
 _FORKS = {Fork.NEXT_LINE: Clue.NEXT_LINE, Fork.FURTHER: Clue.FURTHER, Fork.EARLIER: Clue.EARLIER}
 
@@ -103,6 +104,19 @@ def _histories(odd: Cohort, mine: Call, rest: Cohort, theirs: Call) -> Iterator[
         yield Seen(Clue.OTHERS_RAN_AHEAD, other.counters[theirs.group or ""].event)
     if _took_a_new_path(process.history, other.history):
         yield Seen(Clue.NEW_PATH, None, odd.processes)
+    repeats, others_repeat = _is_in_a_loop_of_calls(odd, mine), _is_in_a_loop_of_calls(rest, theirs)
+    yield from holding({
+        Clue.REPEATS: repeats and not others_repeat,
+        Clue.OTHERS_REPEAT: others_repeat and odd.is_at(IN_A_STEP),
+    })  # fmt: skip
+
+
+def _is_in_a_loop_of_calls(cohort: Cohort, call: Call) -> bool:
+    """As of an evaluation that gathers each batch. A step makes no more than a few such calls in a row."""
+    last = cohort.processes[0].history[-_IN_A_ROW:]
+    if len(last) < _IN_A_ROW or call.is_barrier or not cohort.places.isdisjoint(IN_A_STEP):
+        return False
+    return all((each.op, each.shape) == (call.op, call.shape) for each in last)
 
 
 def _took_a_new_path(mine: list[Call], theirs: list[Call]) -> bool:

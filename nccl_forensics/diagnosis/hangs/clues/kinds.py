@@ -45,6 +45,8 @@ class Clue(Enum):
     REPORTING = "its call is in a function that logs or reports"
     TRAINERS_CALL = "a trainer's own loop made its call, as it does on every rank"
     OTHERS_IN_TRAINERS_CALL = "a trainer's own loop made the others' call"
+    REPEATS = "its call repeats the last few that all ranks made, and the others' does not"
+    OTHERS_REPEAT = "it is in a step, and the others' call repeats the last few that all ranks made"
     NEW_PATH = "its previous call came from a place that no rank had used"
 
     AT_START = "its output stops at the start of a later epoch"

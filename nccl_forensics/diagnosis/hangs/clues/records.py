@@ -1,11 +1,12 @@
 """Clues from what `run` recorded: the ranks' loaders, and the errors that they caught."""
 
+import itertools
 from collections.abc import Iterator
 
 from msgspec.structs import replace
 
 from ....events import Caught, Event, LoaderPass, Record, Stack
-from ....timeline import Process, site_of
+from ....timeline import Call, Process, site_of
 from ....timeline.facts import IN_A_STEP, Cohort, Place
 from ....timeline.facts.records import (
     Course,
@@ -20,7 +21,7 @@ from ....timeline.facts.records import (
 from .kinds import Clue, Seen
 from .reader import Reader, holding
 
-_USUALLY = 3
+_STEPS_TO_TELL = 2
 _COURSES = {Course.RAN_OUT: Clue.LOADER_ENDED, Course.BROKE_OFF: Clue.LEFT_THE_LOOP}
 
 
@@ -49,15 +50,19 @@ def _within_a_loop(mine: list[tuple[Process, Record]], theirs: Record, odd: Coho
         "trainers_own" in side.call.site.phases for side in (odd, rest) if side.call and not side.is_at({Place.STEP})
     ):
         return  # it may be the first call of the next step
-    if odd.is_at({Place.STEP}) and _times_made(rest) >= _USUALLY:
+    is_stepping = odd.is_at({Place.STEP})
+    made = _made_between_steps(*((rest, odd.call) if is_stepping else (odd, rest.call)))
+    if is_stepping and len(made) >= _STEPS_TO_TELL and all(made):
         yield Seen(Clue.USUAL_CALL_MISSED, None, alike)
-    elif rest.is_at({Place.STEP}) and odd.processes[0].history and not _times_made(odd):
+    elif not is_stepping and odd.processes[0].history and not any(made):
         yield Seen(Clue.UNUSUAL_CALL, None, alike)
 
 
-def _times_made(cohort: Cohort) -> int:
-    call = cohort.calls[0]
-    return sum((each.op, each.shape) == (call.op, call.shape) for each in cohort.processes[0].history)
+def _made_between_steps(cohort: Cohort, step: Call) -> list[bool]:
+    """For each of the last steps, whether it had this side's call. Start-up's barriers and reductions are no step's."""
+    call, history = cohort.calls[0], [(each.op, each.shape) for each in cohort.processes[0].history]
+    steps = [index for index, each in enumerate(history) if each == (step.op, step.shape)]
+    return [(call.op, call.shape) in history[start:end] for start, end in itertools.pairwise(steps)]
 
 
 def _loaders(mine: list[tuple[Process, Record]], theirs: Record, rest: Cohort) -> Iterator[Seen]:
