@@ -1,16 +1,13 @@
 """The folders that the tools may read. Every file is judged by where it really is, before anything opens it."""
 
 import os
-from collections.abc import Iterator
 from pathlib import Path
 
 from ..hazards.files import read_files
-from ..reading import Input, InputError, Skipped, find_inputs, limits, reason_for
+from ..reading import Input, InputError, Skipped, find_inputs
 from ..reading.archives import is_archive
-from ..reading.finding import unwanted
 
 _LEADS_OUT = "a link that leads out of the served folders, or nowhere"
-_NEVER_LOGS = (".git", "__pycache__", ".nccl-forensics")
 
 
 class Folders:
@@ -43,40 +40,9 @@ class Folders:
             raise InputError(f"{path}: not a regular file")
 
     def logs(self, paths: list[str]) -> tuple[list[Input], list[Skipped]]:
-        """`find_inputs` follows every link, and opens files to find copies and rotations, so it gets no folder."""
-        files: list[str] = []
-        skipped: list[Skipped] = []
         for path in paths:
             self.require(path)
-            for found in self._walk(path, set()) if os.path.isdir(path) else [path]:
-                if isinstance(found, Skipped):
-                    skipped.append(found)
-                else:
-                    files.append(found)
-                limits.check_count(len(files) + len(skipped))
-        inputs, copies = find_inputs(files)
-        return inputs, skipped + copies
-
-    def _walk(self, folder: str, visited: set[str], depth: int = 0) -> Iterator[str | Skipped]:
-        if depth > limits.MAX_FOLDER_DEPTH:
-            raise InputError(f"{folder}: folders nest more than {limits.MAX_FOLDER_DEPTH} deep, which is the limit")
-        if (real := os.path.realpath(folder)) in visited:
-            return
-        visited.add(real)
-        try:
-            entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
-        except OSError as error:
-            yield Skipped(folder, reason_for(error))
-            return
-        for entry in entries:
-            if entry.is_symlink() and not self.holds(entry.path):
-                yield Skipped(entry.path, _LEADS_OUT)
-            elif entry.is_dir():
-                yield from () if entry.name in _NEVER_LOGS else self._walk(entry.path, visited, depth + 1)
-            elif reason := unwanted(entry.name):
-                yield Skipped(entry.path, reason)
-            else:
-                yield entry.path if entry.is_file() else Skipped(entry.path, "not a regular file")
+        return find_inputs(paths, refusal_of_link=lambda link: None if self.holds(link) else _LEADS_OUT)
 
     def holder_of(self, file: str) -> Input:
         """The file itself, or the archive of which evidence names a member."""

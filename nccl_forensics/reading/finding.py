@@ -1,7 +1,7 @@
 """Finding the files that paths and URLs name."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from . import limits, remote
 from .copies import without_copies
@@ -15,10 +15,14 @@ _NOT_LOGS = {
     "still being written": ".partial",
     "source code": ".py .pyc .sh .sbatch",
 }
+_NEVER_LOGS = (".git", "__pycache__", ".nccl-forensics")
 _UNWANTED = {suffix: reason for reason, suffixes in _NOT_LOGS.items() for suffix in suffixes.split()}
 
 
-def find_inputs(paths: Iterable[str], base: str = "") -> tuple[list[Input], list[Skipped]]:
+def find_inputs(
+    paths: Iterable[str], base: str = "", refusal_of_link: Callable[[str], str | None] = lambda link: None
+) -> tuple[list[Input], list[Skipped]]:
+    """A link in a folder is followed unless `refusal_of_link` gives a reason."""
     inputs: dict[str, Input] = {}
     skipped: list[Skipped] = []
     folders: dict[str, str] = {}
@@ -32,7 +36,7 @@ def find_inputs(paths: Iterable[str], base: str = "") -> tuple[list[Input], list
         elif not path or not os.path.exists(local := os.path.join(base, path)):
             raise InputError(f"{path}: no such file or folder")
         elif os.path.isdir(local):
-            found = _walk(path, base, set())
+            found = _walk(path, base, set(), refusal_of_link)
         else:
             # A pipe that the user names, as in <(kubectl logs ...), has a writer. One lying in a folder would block.
             found = [Input(path, os.path.getsize(local), base=base)]
@@ -56,7 +60,9 @@ def _real_path(path: str, folders: dict[str, str]) -> str:
     return folders[folder] + name
 
 
-def _walk(folder: str, base: str, visited: set[str]) -> Iterator[Input | Skipped]:
+def _walk(
+    folder: str, base: str, visited: set[str], refusal_of_link: Callable[[str], str | None]
+) -> Iterator[Input | Skipped]:
     if (real := os.path.realpath(os.path.join(base, folder))) in visited:
         return
     visited.add(real)
@@ -68,21 +74,22 @@ def _walk(folder: str, base: str, visited: set[str]) -> Iterator[Input | Skipped
     for entry in entries:
         path = os.path.join(folder, entry.name)
         try:
-            if entry.is_dir():
-                if path.count(os.sep) > limits.MAX_FOLDER_DEPTH:
-                    raise InputError(
-                        f"{folder}: folders nest more than {limits.MAX_FOLDER_DEPTH} deep, which is the limit"
-                    )
-                if entry.name not in (".git", "__pycache__", ".nccl-forensics"):
-                    yield from _walk(path, base, visited)
-            elif reason := unwanted(entry.name):
+            if entry.is_symlink() and (reason := refusal_of_link(entry.path)):
                 yield Skipped(path, reason)
-            elif entry.is_file():
-                yield Input(path, entry.stat().st_size, base=base)
-            else:
-                yield Skipped(path, "not a regular file")
+            elif not entry.is_dir():
+                yield _file(entry, path, base)
+            elif path.count(os.sep) > limits.MAX_FOLDER_DEPTH:
+                raise InputError(f"{folder}: folders nest more than {limits.MAX_FOLDER_DEPTH} deep, which is the limit")
+            elif entry.name not in _NEVER_LOGS:
+                yield from _walk(path, base, visited, refusal_of_link)
         except OSError as error:
             yield Skipped(path, error.strerror or "unreadable")
+
+
+def _file(entry: "os.DirEntry[str]", path: str, base: str) -> Input | Skipped:
+    if reason := unwanted(entry.name):
+        return Skipped(path, reason)
+    return Input(path, entry.stat().st_size, base=base) if entry.is_file() else Skipped(path, "not a regular file")
 
 
 def unwanted(name: str) -> str | None:
