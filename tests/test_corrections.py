@@ -18,6 +18,12 @@ model = torch.nn.parallel.DistributedDataParallel(net)
 def save_and_wait():
     torch.save(model, "last.pt")
     dist.barrier()
+def save_if_best(score):
+    if score > best:
+        dist.barrier()
+def wait_and_save():
+    dist.barrier()
+    save_and_wait()
 for step, batch in enumerate(DataLoader(data, sampler=DistributedSampler(data))):
     loss = model(batch)
 """
@@ -36,7 +42,7 @@ def patched(tmp_path):
         (tmp_path / "src").mkdir()
         file = tmp_path / "src/my train.py"
         file.write_bytes(content.encode())
-        source, hazard = next(each for each in load_program([str(tmp_path)], []).hazards if each[1].sure)
+        source, hazard = max(load_program([str(tmp_path)], []).hazards, key=lambda each: each[1].sure)
         edit = correction(source, hazard)
         assert file.read_bytes() == content.encode()
         if edit:
@@ -60,8 +66,16 @@ def patched(tmp_path):
             "if rank == 0:\n    total = loss.detach().clone()\n    dist.all_reduce(total)\n    print(total)",
             "total = loss.detach().clone()\ndist.all_reduce(total)\nif rank == 0:\n    print(total)",
         ),
+        (
+            "if rank == 0:\n    save_and_wait()",
+            "if rank == 0:\n    save_and_wait()\nelse:\n    dist.barrier()  # meets the one in save_and_wait()",
+        ),
+        (
+            "if rank == 0 and step % 5 == 0:\n    save_and_wait()",
+            "if step % 5 == 0:\n    if rank == 0:\n        save_and_wait()\n    else:\n        dist.barrier()  # meets the one in save_and_wait()",
+        ),
     ],
-    ids=["keeps the period", "alone", "keeps the order", "with its input"],
+    ids=["keeps the period", "alone", "keeps the order", "with its input", "one rank writes", "a periodic helper"],
 )
 def test_a_call_leaves_its_guard(patched, faulty, fixed):
     assert patched(program(faulty)) == program(fixed)
@@ -85,7 +99,9 @@ def test_a_file_keeps_its_form(patched, form):
 @pytest.mark.parametrize(
     "body",
     [
-        "if rank == 0:\n    save_and_wait()",
+        "if rank == 0:\n    save_if_best(loss)",
+        "if rank == 0:\n    wait_and_save()",
+        "if rank == 0:\n    for path in paths:\n        save_and_wait()",
         "if rank == 0 and loss < best:\n    dist.barrier()",
         "if rank == 0:\n    if step % 5 == 0:\n        dist.barrier()",
         "if rank == 0:\n    dist.all_reduce(loss)",
@@ -98,7 +114,8 @@ def test_a_file_keeps_its_form(patched, form):
         "try:\n    loss.backward()\nexcept RuntimeError:\n    pass",
     ],
     ids=[
-        "all would write one file", "a rank's own value", "an inner test", "a shared tensor", "rank 0's work",
+        "a helper that may not wait", "a helper that waits twice", "a helper in a loop",
+        "a rank's own value", "an inner test", "a shared tensor", "rank 0's work",
         "rank 0's variable", "one line", "a long string", "samples left unscored", "all would save", "a handler",
     ],
 )  # fmt: skip

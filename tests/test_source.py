@@ -75,7 +75,7 @@ def test_a_guarded_barrier_on_the_stack_settles_it(diagnose):
     assert verdict["location"] == {"file": "src/train.py", "line": 10}
     assert nccl_forensics.analyze("job.log", source="src").verdict.location.line == 10
     report = diagnose(log, GUARDED, "text")
-    assert "every rank reach" in report
+    assert "every rank takes part" in report
     assert "abcdef123456" not in report
 
 

@@ -13,6 +13,7 @@ from .syntax import Function, Loop, dotted, holders_of, jump_of, last_name, span
 _PURE_CALLS = {"tensor", "as_tensor", "detach", "clone", "item", "float", "int", "str", "len", "join", "Path", "to"}
 _HARMLESS_CALLS = {"print", "info", "warning", "debug", "zero_grad", "update", "format", *_PURE_CALLS}
 _ONLY_WAITS = re.compile(r"(?i)barrier|synchroni[sz]e|wait_for_everyone")
+_TORCHS_BARRIER = re.compile(r"(?:dist|(?:torch\.)?distributed)\.barrier\(\)")
 _WRITES_ONCE = {"save_checkpoint", "save_state", "save_model", "evaluate"}
 """Methods of a library that every rank must call, and that write on one rank or each its own part."""
 _COMBINES = {collectives.ALLREDUCE, collectives.ALLGATHER, "REDUCE"}
@@ -82,7 +83,8 @@ def _out_of_the_guard(file: SourceFile, branch: ast.If, hazard: Hazard) -> Edit 
     tests: list[ast.expr] = getattr(branch.test, "values", []) if is_and else [branch.test]
     by_rank, others = ([each for each in tests if _tests_the_rank(each) is is_so] for is_so in (True, False))
     freed = _needed_by_all(file, branch, hazard)
-    if not freed or not by_rank or not all(map(_is_by_the_step, others)):
+    partner = None if freed else _partner_of_a_helpers_barrier(file, branch, hazard)
+    if not (freed or partner) or not by_rank or not all(map(_is_by_the_step, others)):
         return None
     margin, step = _indents(file, branch)
     lines = [f"{margin}if {_joined(file, others)}:"] if others else []
@@ -92,6 +94,7 @@ def _out_of_the_guard(file: SourceFile, branch: ast.If, hazard: Hazard) -> Edit 
         lines += [] if is_freed else [f"{inner}if {_joined(file, by_rank)}:"]
         lines += _indented(file, range(start, end + 1), margin + step, inner + step * (not is_freed))
         start = end + 1
+    lines += [f"{inner}else:", f"{inner}{step}{partner}"] if partner else []
     return (
         Edit(span(branch), lines)
         if file.lines[branch.test.end_lineno or 0].partition("#")[0].rstrip().endswith(":")
@@ -113,8 +116,23 @@ def _needed_by_all(file: SourceFile, branch: ast.If, hazard: Hazard) -> list[ast
             if not isinstance(each, ast.Assign) or not _calls_only(each, _PURE_CALLS):
                 return []
             freed.append(each)
-    leaves = any(isinstance(each, ast.Break | ast.Continue | ast.Return) for each in statements_in(branch.body))
-    return [] if leaves or _is_set_on_one_rank(file, branch, freed) else freed
+    return [] if _leaves(branch) or _is_set_on_one_rank(file, branch, freed) else freed
+
+
+def _partner_of_a_helpers_barrier(file: SourceFile, branch: ast.If, hazard: Hazard) -> str | None:
+    """Barriers pair wherever they are called from, so the helper can go on writing on one rank."""
+    reach, dist = hazard.reaches[0], _name_of_dist(file)
+    is_one_barrier = len(hazard.reaches) == 1 and len(reach.chain) > 1 and bool(_TORCHS_BARRIER.fullmatch(reach.name))
+    if not (dist and hazard.sure and is_one_barrier) or reach.conditional or reach.behind_a_flag or _leaves(branch):
+        return None
+    is_plain = any(
+        isinstance(each, ast.Expr | ast.Assign) and reach.chain[0].line in span(each) for each in branch.body
+    )
+    return f"{dist}.barrier()  # meets the one in {reach.chain[-1].function}()" if is_plain else None
+
+
+def _leaves(branch: ast.If) -> bool:
+    return any(isinstance(each, ast.Break | ast.Continue | ast.Return) for each in statements_in(branch.body))
 
 
 def _is_safe_everywhere(call: ast.expr, reach: Reach) -> bool:

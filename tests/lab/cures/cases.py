@@ -83,7 +83,6 @@ CASES = {
             "    if dist.get_rank() == 0:\n        torch.save": "    torch.save",
             SAVE: f"        if rank == 0:\n    {SAVE}",
         },
-        "Call it from all ranks equally often, and keep only the writing of files under a rank test",
     ),
     "ddp_swallowed_error": Case(
         {
