@@ -359,7 +359,7 @@ def test_a_refused_connection_does_get_the_firewall():
 
 
 def test_the_json_gives_the_chief_action_last():
-    case = Case.pasted(lines.timeouts([0, 2]))
+    case = Case.pasted(lines.timeouts([0, 1, 3]) + lines.ending([-6, -15, -15, -15]))
     assert len(case.report["advice"]) > 1
     assert "nccl-forensics run" in case.report["advice"][-1]["code"]
     assert not breaches([case], [the_text_ends_with_the_json_advice_reversed])

@@ -47,3 +47,9 @@ def test_a_bar_that_is_drawn_again_unchanged_is_no_new_progress():
     later = BAR.replace("00:41", "00:59")
     log = f"{BAR}a warning\n{BAR}another\n{later}a third\n"
     assert [each.origin.line for each in events_of(log, Progress)] == [1, 3]
+
+
+@pytest.mark.parametrize("bar", ["240it [05:55,  1.47s/it]", "|          | 240/? [00:04<00:00, 52.23it/s]"])
+def test_the_bar_of_a_stream_is_read_before_a_timeout(bar):
+    (event,) = events_of(f"\rEpoch 10: {bar}{timeout(0)}", Progress)
+    assert (event.epoch, event.step) == (10, 240)

@@ -34,7 +34,7 @@ def test_a_broadcast_is_no_barrier_whatever_frames_lie_near_it():
     own, peer = lines.fingerprint(9, "BROADCAST", [1]), lines.fingerprint(9, "ALLREDUCE", [5])
     log = lines.traceback(2, lines.mismatch(2, own, 0, peer), (20, "train"), inner=lines.BARRIER)
     report = text_of(analyze_text(log))
-    assert "rank 2 waits in a one-element broadcast" in report
+    assert "rank 2 came to a one-element broadcast" in report
     assert "BARRIER" not in report
 
 
@@ -93,3 +93,24 @@ def test_a_markdown_report_in_the_log_folder_can_be_written_again(folder, comman
     logs = folder({"job.log": HANG})
     arguments = ["analyze", logs, "--format", "markdown", "--output", logs / "report.md"]
     assert [command(*arguments)[0] for _ in range(2)] == [0, 0]
+
+
+def test_silence_alone_is_never_said_to_show_where_a_rank_was():
+    summary = analyze_text(HANG).verdict.summary
+    assert "rank 2 printed no timeout" in summary
+    assert "never reached" not in summary
+
+
+def test_one_report_of_many_ranks_makes_no_suspect_of_rank_0():
+    verdict = analyze_text(
+        lines.timeout(38) + lines.head(38) + "To avoid data inconsistency, we are taking the entire process down.\n"
+    ).verdict
+    assert (verdict.cause, verdict.suspect_ranks) == ("undetermined", [])
+    assert "the log does not show what the other ranks did" in verdict.summary
+
+
+def test_an_error_before_the_ranks_joined_is_what_to_fix():
+    gave_up = "torch.distributed.DistStoreError: Timed out after 601 seconds waiting for clients. 1/2 clients joined."
+    by_a_handler = lines.traceback(None, "KeyError: 'lr'", (12, "configure")).replace("<module>", "run_job")
+    log = by_a_handler + lines.traceback(None, gave_up, (20, "join"))
+    assert "Fix the exception that was raised before" in text_of(analyze_text(log))

@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -25,7 +26,8 @@ _WRAPPED_LINES = 4
 _MAX_LISTED = 20
 _ENDINGS = {Exit, Kill, Notice}
 _NEWLINE = ord("\n")
-_PERCENT = ord("%")  # one byte is found several times faster than two
+_OF_A_BAR = re.compile(rb"%\||it/s|s/it")
+"""The bar of a stream has a rate, and no percentage."""
 
 
 class Scanner:
@@ -115,7 +117,7 @@ class Scanner:
         ready = self._assembler.feed(line, number, records)
         if type(first) is Notice and first.kind == "checkpoint":
             look_back.keep(block, start, end, number - block.first_line + 1)
-        elif _PERCENT in line and b"%|" in line:
+        elif _OF_A_BAR.search(line, 0, message_start):
             look_back.keep_bar(line[:message_start], number)
         if ready:
             if look_back.has_text and (ready[0].is_failure or ready[-1].is_failure):

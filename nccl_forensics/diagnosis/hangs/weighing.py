@@ -148,8 +148,14 @@ def _name_ranks(lead: Hang, share: float) -> None:
         lead.ground = ground_for(lead.standoff, lead.hypothesis.suspect, _for_the_story(lead.hypothesis))
     if lead.ground:
         lead.culprits = odd.processes
-    elif share > SUSPECT and _stands_out(lead.standoff, odd):
+    elif share > SUSPECT and _stands_out(lead.standoff, odd) and not _is_one_of_a_crowd(lead):
         lead.suspects = odd.processes
+
+
+def _is_one_of_a_crowd(lead: Hang) -> bool:
+    """Where no cause leads and most ranks are unheard, being rank 0 is too little."""
+    is_open = lead.hypothesis.story is Story.STALLED and lead.standoff.pattern is Pattern.ABSENT
+    return is_open and not lead.standoff.testimony and not lead.standoff.few_absent
 
 
 def _for_the_story(hypothesis: Hypothesis) -> dict[Clue, Seen]:
@@ -201,7 +207,9 @@ def _action(lead: Hang) -> Action:
 
 def _for_a_slow_rank(lead: Hang) -> Action:
     clues, sampled = lead.hypothesis.clues, any(process.sample for process in lead.odd.processes)
-    if _STILL_AT_IT & clues.keys() or _is_moving(lead.odd.processes) or (Clue.AT_WORK in clues and not sampled):
+    has_ended = any(process.waits for process in lead.odd.processes)  # it came, though late
+    goes_on = _is_moving(lead.odd.processes) or (Clue.AT_WORK in clues and not sampled)
+    if _STILL_AT_IT & clues.keys() or has_ended or goes_on:
         return "raise_timeout"
     return "fix_code" if sampled else "collect_more"
 

@@ -149,7 +149,7 @@ def _with_unseen(cohorts: list[Cohort], unseen: Ranks) -> list[Cohort]:
 
 def _standing(process: Process, group: str) -> tuple[object, ...]:
     wait, counters = process.wait_in(group), process.counters.get(group)
-    where = (wait.seq_num, wait.op, wait.numel, None if wait.seq_num else wait.site.key) if wait else None
+    where = wait and ((wait.seq_num, wait.op, wait.numel) if wait.seq_num else call_in_words(wait) + place(wait))
     return process.state, where, counters and counters.completed
 
 

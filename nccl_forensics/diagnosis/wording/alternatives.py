@@ -48,7 +48,7 @@ def _against(finding: Finding) -> list[str]:
     if isinstance(finding, Hang):
         return _against_a_hang(finding)
     if isinstance(finding, Failure):
-        return ["it probably follows from an earlier fault"]
+        return ["its error may only follow from the first"]
     too_late = isinstance(finding, Ending) and finding.cause is Cause.EXTERNAL_KILL
     return ["the job had already failed or stalled"] * too_late
 

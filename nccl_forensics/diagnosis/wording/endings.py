@@ -28,7 +28,7 @@ _REASONS = {
 }
 _AFTER_THE_KILL = {
     How.KILLED_AT_WORK: ", and was making progress until then",
-    How.KILLED_UNDATED: "; the log has no times by which to tell whether it had hung",
+    How.KILLED_UNDATED: "; the log does not show whether it had hung",
     How.KILLED_TOO_LATE: ", after it had failed or stalled",
 }
 

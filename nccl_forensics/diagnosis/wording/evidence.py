@@ -70,7 +70,9 @@ def cite(event: Event, note: str, text: str | None = None) -> Evidence:
 
 
 def cite_call(processes: list[Process], call: Call, remark: str = "") -> Evidence:
-    waits = f"{who(processes)} {verb(processes, 'waits', 'wait')} in {call_in_words(call)}"
+    # The check of TORCH_DISTRIBUTED_DEBUG=DETAIL raises before the call begins.
+    did = "came to" if call.mismatch else verb(processes, "waits in", "wait in")
+    waits = f"{who(processes)} {did} {call_in_words(call)}"
     note = f"{waits}{place(call)}{own_line(call.site.user_frames)}{remark}"
     if isinstance(call.event, Dump):
         entry = f"group {call.group}, #{call.seq_num}: {call.op} {list(call.shape or ())}, pending"

@@ -65,4 +65,5 @@ def _on_the_first(failure: Failure) -> str:
     frames = site_of(error.frames).user_frames if error else ()
     where = f",{frame_in_words(frames)}{own_line(frames)}" if frames else ""
     alike = f"; {others:,} other rank{'s' * (others > 1)} failed too" if others > 0 else ""
-    return f"the first error that the job did not survive{where}{alike}"
+    what = "the others gave up waiting" if failure.earlier_error else "the first error that the job did not survive"
+    return f"{what}{where}{alike}"

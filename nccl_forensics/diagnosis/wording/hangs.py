@@ -41,7 +41,7 @@ _BY_CLUE = {
 }
 _NOTES = {
     Clue.AT_END: "the loop over batches had ended",
-    Clue.OTHERS_NEAR_END: "the last step that is shown, just short of the epoch's end",
+    Clue.OTHERS_NEAR_END: "the last step that is shown, late in an epoch",
     Clue.OTHERS_IN_MID_LOOP: "the last step that is shown, in the middle of an epoch",
     Clue.ROUND_STEP: "the job stopped at a round step, where periodic work is done",
     Clue.AFTER_TRAINING: "training had finished",
@@ -87,7 +87,7 @@ def tell(hang: Hang) -> Account:
     evidence = [*cite_sides(hang.standoff), *_cite_absent(hang)]
     quoted = {(each.file, each.line, each.text) for each in evidence if each.line}
     evidence += [each for each in _cite_clues(hang) if (each.file, each.line, each.text) not in quoted]
-    return Account(_summary(hang), evidence, _location(hang), _notes(hang))
+    return Account(_summary(hang), evidence, _location(hang))
 
 
 def _summary(hang: Hang) -> str:
@@ -175,12 +175,6 @@ def _location(hang: Hang) -> Location | None:
         return locate(hang.rest.call.site.user_frames)
     is_at_fault = hang.culprits or (hypothesis.story in _STRAY_CALLS and hang.suspects)
     return locate(hang.odd.call.site.user_frames) if hang.odd.call and is_at_fault else None
-
-
-def _notes(hang: Hang) -> list[str]:
-    if hang.ground is Ground.SILENCE and not hang.culprits[0].sample:
-        return [f"{who(hang.culprits)} is named because it alone printed no timeout, in logs that would hold one"]
-    return []
 
 
 def on_missing_source(hang: Hang) -> list[str]:

@@ -106,6 +106,7 @@ def _of_the_finding(finding: Finding) -> Iterator[str]:
         yield from _of_a_hang(finding)
     elif isinstance(finding, Failure):
         yield from _of_an_error(finding.first.event)
+        yield from ["earlier_error"] * bool(finding.earlier_error)
 
 
 def _of_an_error(event: Event) -> Iterator[str]:

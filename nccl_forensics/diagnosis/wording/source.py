@@ -48,6 +48,8 @@ def _add_guilty_code(account: Account, finding: Finding, fit: Fit, sites: Source
         account.location = (account.location if is_raised else None) or Location(fit.file.name, code.guilty_line)
         return
     account.location = Location(edit.file, edit.line)
+    if edit.file == fit.file.name and edit.line in dict(code.lines):
+        return
     file = fit.file if edit.file == fit.file.name else next(each for each in program.files if each.name == edit.file)
     reason = f"the rank {edit.note}" if edit.note.startswith("decides") else edit.note
     note = "the line to edit" + (f": {reason}" if fit.hazard.code == UNEVEN_LOOP else "")

@@ -2,7 +2,7 @@
 
 from ...events import Absentees, Dump, DumpSignal, Event
 from ...timeline import Call, Process
-from ...timeline.facts import Cohort, Place
+from ...timeline.facts import Cohort, Place, largest_cohort
 from ..hangs import Pattern, Standoff, Witness
 from .evidence import Evidence, cite, cite_call
 from .phrases import at_number, call_in_words, duration, group_in_words, place, verb, who
@@ -113,7 +113,19 @@ def _absent(standoff: Standoff, call: Call) -> str:
     else:
         time = f" {duration(call.timeout_ms / 1000)}" if call.timeout_ms else ""
         waited = f"{who(waiting.processes)} waited{time} in {_common_words(waiting)}{at_number(call)}"
+    if (others := _elsewhere(standoff)) and others.call:
+        waited += f", {who(others.processes)} in {_common_words(others)}{at_number(others.call)}"
     return f"{waited}, and {_absence(standoff, absent)}"
+
+
+def _elsewhere(standoff: Standoff) -> Cohort | None:
+    """The waiters that are on no side, at another number of the same group."""
+    if standoff.pattern is not Pattern.ABSENT or not (call := standoff.call) or call.seq_num is None:
+        return None
+    on_a_side = {process for side in standoff.sides for process in side.processes}
+    others = (each for each in standoff.waiters if each not in on_a_side and each.wait.group == call.group)
+    at_other_numbers = [each for each in others if each.wait.seq_num not in (None, call.seq_num)]
+    return largest_cohort(at_other_numbers) if at_other_numbers else None
 
 
 def _on_host(standoff: Standoff) -> str:
@@ -126,8 +138,11 @@ def _on_host(standoff: Standoff) -> str:
 def _absence(standoff: Standoff, absent: Cohort) -> str:
     if not absent.processes and Place.LEFT in absent.places:
         return "the launcher found no other worker left to stop"
-    if not standoff.testimony and absent.is_at({Place.UNSEEN}) and not standoff.few_absent:
+    is_unheard = not standoff.testimony and absent.is_at({Place.UNSEEN, Place.SILENT})
+    if is_unheard and not standoff.few_absent:
         return "the log does not show what the other ranks did"
+    if is_unheard and (absent.is_at({Place.SILENT}) or all(process.counters for process in absent.processes)):
+        return f"{who(absent.processes)} printed no timeout"
     if any(process.waits for process in absent.processes):
         return f"{who(absent.processes)} came too late"
     return f"{who(absent.processes)} {verb(absent.processes, *_ABSENCES[_least_sure(absent)])}"
@@ -141,7 +156,7 @@ def cite_sides(standoff: Standoff) -> list[Evidence]:
     """The smallest side first."""
     if standoff.pattern is Pattern.CYCLE:
         return [_cite_cohort(link.cohort, f" of {group_in_words(link.group)}") for link in standoff.links[:_SIDES_TOLD]]
-    sides = [side for side in standoff.sides[:4] if side.call and side.processes]
+    sides = [side for side in (*standoff.sides[:4], _elsewhere(standoff)) if side and side.call and side.processes]
     quotes = list(map(_cite_cohort, reversed(sides) if standoff.pattern is Pattern.APART else sides))
     return [*quotes, *_cite_testimony(standoff)]
 

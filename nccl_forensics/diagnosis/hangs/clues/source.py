@@ -117,7 +117,8 @@ class SourceClues:
     def _left_alone(self, fit: Fit, odd: Cohort, rest: Cohort) -> Seen | None:
         """The others wait in a collective that a `break` or `continue` passes over."""
         reach = self._reach(fit, rest)
-        if not fit.hazard.sure or self._is_kept_from(fit, odd):
+        is_the_one_left_in_it = not reach and self._reach(fit, odd)
+        if not fit.hazard.sure or is_the_one_left_in_it or self._is_kept_from(fit, odd):
             return None
         return Seen(Clue.LOCAL_EXIT if reach else Clue.EXIT_FITS, fit=fit._replace(reach=reach))
 
