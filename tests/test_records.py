@@ -213,13 +213,25 @@ def after(calls, files):
 
 @pytest.mark.parametrize(
     ("calls", "odd"),
-    [([SCALAR, GRADIENTS] * 5, [1]), ([GRADIENTS], [0]), ([SCALAR] * 5 + [GRADIENTS] * 3, [0])],
-    ids=["in every step", "never", "only at start-up"],
+    [
+        ([SCALAR, GRADIENTS] * 5, [1]),
+        ([GRADIENTS], [0]),
+        ([SCALAR] * 5 + [GRADIENTS] * 3, [0]),
+        ([GRADIENTS, SCALAR, SCALAR] * 4 + [GRADIENTS, SCALAR], [1]),
+    ],
+    ids=["in every step", "never", "only at start-up", "twice in every step"],
 )
 def test_the_last_steps_show_which_side_of_a_call_is_odd(folder, calls, odd):
     logged = in_main(23, c10d("all_reduce")), *SCALAR
     found = analyze(folder(after(calls, recording(at(logged, loader(9)), at(BACKWARD, loader(9)))))).verdict
     assert (found.cause, found.suspect_ranks) == ("conditional_collective", odd)
+
+
+def test_a_rank_that_makes_a_steps_call_twice_running_missed_the_gradients(folder):
+    logged = in_main(23, c10d("all_reduce")), *SCALAR
+    records = after([GRADIENTS, SCALAR] * 5, recording(at(logged, loader(9)), at(BACKWARD, loader(9))))
+    found = analyze(folder(records)).verdict
+    assert found.culprit_ranks + found.suspect_ranks == [0]
 
 
 def test_a_rank_that_repeats_one_call_is_in_that_loop_and_not_past_another(folder):

@@ -607,6 +607,28 @@ def test_batches_are_counted(job):
 
 @begun(
     """
+    from torch.utils.data import DataLoader
+    library = {}
+    exec(compile("def bar(items): yield from items", "/env/site-packages/tqdm/std.py", "exec"), library)
+    wait_to_be_watched()
+    loader = DataLoader(range(3))
+    for _ in library["bar"](loader) if rank == 0 else loader:
+        pass
+    try:
+        {}[rank] if rank == 1 else dist.barrier()
+    finally:
+        time.sleep(600)
+    """,
+    *STOP,
+)
+def test_a_bar_on_one_rank_changes_no_site_and_an_error_on_its_way_up_is_seen(job):
+    assert job.wrappers[0].end() == 124
+    assert len({each["site"] for rank in (0, 1) for each in job.record(rank)["loaders"]}) == 1
+    assert [[each["exception"] for each in job.record(rank)["caught"]] for rank in (0, 1)] == [[], ["KeyError"]]
+
+
+@begun(
+    """
     import ctypes
     wait_to_be_watched()
     time.sleep(1.5)

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 GUARDED_BARRIER, GUARDED_COLLECTIVE, SWALLOWED = "NF101", "NF102", "NF201"
 LOCAL_EXIT, UNEVEN_LOOP, JOINED_EVALUATION = "NF301", "NF302", "NF303"
 UNUSED_PARAMETERS = "NF401"
+UNEQUAL_SHARES = "gives shares of unequal length, unless the ranks divide the whole"
 SAMPLE_RANKS = 16
 """A rank test is tried on this many ranks, and on any other that it names."""
 
@@ -134,6 +135,10 @@ class Hazard:
 
     began_in: tuple[str, str | None] = ("", None)
     """The file and the function where the analysis began. None for a method, which a framework may call."""
+
+    @property
+    def is_of_plain_shares(self) -> bool:
+        return self.variance is not None and self.variance.path[0].note == UNEQUAL_SHARES
 
     @property
     def line_to_edit(self) -> Step:

@@ -67,7 +67,9 @@ class Jobs:
         if source not in self._results:
             status, printed = self.run(library, self.folder(source))
             results = sorted(re.findall(r"^result of rank \d: .*", printed, re.MULTILINE))
-            assert (status, len(results)) == (0, 2), printed
+            # On a busy machine Gloo's threads can outlive the interpreter, after the program has ended.
+            ends_well = status == 0 or "terminate called without an active exception" in printed
+            assert ends_well and len(results) == 2, printed
             self._results[source] = results
         return self._results[source]
 

@@ -231,10 +231,12 @@ def test_a_hang_is_stopped_and_explained(name, lab):
     assert_stopped_and_explained(lab, lab.start(command), *expected)
 
 
-@pytest.mark.parametrize("scenario", ["swallowed", "logged"])
+@pytest.mark.parametrize("scenario", ["swallowed", "logged", "in_finally"])
 def test_a_caught_error_is_named_with_its_line(scenario, lab):
     if scenario == "swallowed" and not holds("sys.version_info >= (3, 12)"):
         pytest.skip("needs Python 3.12")
+    if scenario == "in_finally" and not holds("sys.version_info >= (3, 10)"):
+        pytest.skip("needs Python 3.10")
     job = lab.start(f"{TWO} unwell.py {scenario}")
     assert_stopped_and_explained(lab, job, "evaluate_exception", 1, "missing label")
     assert "KeyError" in job.report

@@ -261,6 +261,7 @@ CLUES: dict[C, dict[Story, int]] = {
     C.CALLS_SHORT: {SKIPPED: 8},
     C.OWN_LOOP: {EXTRA: 5},
     C.USUAL_CALL_MISSED: {SKIPPED: 6},
+    C.GRADIENTS_MISSED: {GRAPH: 5, SKIPPED: 4},
     C.UNUSUAL_CALL: {EXTRA: 3, BARRIER: 3},
     C.CALLED_EXIT: {EXIT: 5},
     C.CUT_EVALUATION_SHORT: {EVALUATION: 14},
@@ -282,6 +283,7 @@ CLUES: dict[C, dict[Story, int]] = {
     C.EXIT_FITS: {SKIPPED: 5, EXIT: 4},
     C.UNEVEN_FITS: {UNEVEN: 5},
     C.MODULE_FITS: {GRAPH: 6},
+    C.MAY_BE_EVEN: {UNEVEN: -5},
     C.EVEN_LOOP: {UNEVEN: -5},
     C.JOINED: {UNEVEN: 8},
 }

@@ -4,7 +4,7 @@ import ast
 
 from ..library import names, variation
 from ..library.collectives import BROADCAST
-from ..model import Reach, Variance
+from ..model import UNEQUAL_SHARES, Reach, Variance
 from ..syntax import last_name, sounds_like_evaluation, span
 from . import objects
 from .arguments import Arguments
@@ -30,7 +30,6 @@ from .values import (
     strongest,
 )
 
-_UNEQUAL = "gives shares of unequal length, unless the ranks divide the whole"
 _FILTERS = "keeps a different number of items on each rank"
 
 
@@ -41,7 +40,7 @@ def is_by_rank(value: Value) -> bool:
 def share(run: Run, whole: Value, node: Node, is_unequal: bool = True) -> Value:
     """This rank's part of it. Where the world size went into the whole, it has been padded or trimmed to fit."""
     own = run.origin("data", node, "each rank takes its own items")
-    size = run.origin("data", node, _UNEQUAL) if is_unequal and WORLD not in whole.traits else None
+    size = run.origin("data", node, UNEQUAL_SHARES) if is_unequal and WORLD not in whole.traits else None
     element = element_of(whole)
     element = element._replace(content=strongest((element.content, own)), constant=UNKNOWN, ranks=None, parts=None)
     return Value(own, strongest((size, whole.size)), kind="list", traits=whole.traits - {EVEN}, element=element)

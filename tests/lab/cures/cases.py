@@ -100,9 +100,7 @@ CASES = {
     ),
     "ddp_skip": Case(
         SKIP | NO_EVALUATION,
-        "all-reduce the test for skipping or stopping with ReduceOp.MAX before any rank acts on it",
-        SKIP_TOGETHER,
-        keeps_the_result=False,
+        twin=SKIP_TOGETHER,
     ),
     "ddp_early_stop": Case(
         {SAVE: f"{SAVE}        if loss.item() < 0.45:\n            break\n"},
@@ -137,8 +135,8 @@ CASES = {
     ),
     "accelerate_slow_evaluation": Case(
         SHORT_TIMEOUT | {"import torch\n": "import torch\nfrom tqdm import trange\n", WAIT: SLOW_EVALUATION + WAIT},
-        "InitProcessGroupKwargs(timeout=timedelta(minutes=60))",
-        {'backend="gloo", timeout=timedelta(seconds=8)': "timeout=timedelta(minutes=60)"},
+        "InitProcessGroupKwargs(timeout=timedelta(minutes=10))",
+        {'backend="gloo", timeout=timedelta(seconds=8)': "timeout=timedelta(minutes=10)"},
         on_stall="report",
     ),
     "accelerate_uneven_training": Case(

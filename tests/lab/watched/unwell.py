@@ -73,6 +73,15 @@ def swallowed(rank):
             pass
 
 
+def in_finally(rank):
+    model, optimizer = build()
+    try:
+        train(model, optimizer, loader())
+        evaluate(rank)
+    finally:
+        dist.barrier()
+
+
 def logged(rank):
     model, optimizer = build()
     for _ in range(2):

@@ -104,6 +104,7 @@ class Clue(Enum):
     CALLS_SHORT = "it is through such a loop, and the others are in a backward pass"
     OWN_LOOP = "it is rank 0, and alone began a loop over batches in the midst of another"
     USUAL_CALL_MISSED = "in one batch, it is in the backward pass and the others in a call that the last steps made"
+    GRADIENTS_MISSED = "it makes the call of every step again, without the gradients that lie between"
     UNUSUAL_CALL = "in one batch, the others are in the backward pass and it in a call that the last steps did not make"
     CALLED_EXIT = "it called sys.exit()"
     CUT_EVALUATION_SHORT = "it alone caught an error in the evaluation where the others wait"
@@ -125,6 +126,7 @@ class Clue(Enum):
     EXIT_FITS = "the source has a collective that a rank may pass over by its own test"
     UNEVEN_FITS = "the source has a loop with a collective, whose length each rank decides"
     MODULE_FITS = "the source has a forward pass that skips parameters by a rank's own data"
+    MAY_BE_EVEN = "shares differ by an item at most, and another sure hazard fits"
     EVEN_LOOP = "the others wait in a loop that every rank runs equally often"
     JOINED = "the source evaluates under Join"
 

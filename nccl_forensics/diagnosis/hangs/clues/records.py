@@ -51,18 +51,23 @@ def _within_a_loop(mine: list[tuple[Process, Record]], theirs: Record, odd: Coho
     ):
         return  # it may be the first call of the next step
     is_stepping = odd.is_at({Place.STEP})
-    made = _made_between_steps(*((rest, odd.call) if is_stepping else (odd, rest.call)))
-    if is_stepping and len(made) >= _STEPS_TO_TELL and all(made):
+    *steps, this_step = _made_after_each_step(*((rest, odd.call) if is_stepping else (odd, rest.call))) or [0]
+    is_usual = len(steps) >= _STEPS_TO_TELL and all(steps)
+    if is_usual and is_stepping and this_step < min(steps):
         yield Seen(Clue.USUAL_CALL_MISSED, None, alike)
-    elif not is_stepping and odd.processes[0].history and not any(made):
+    elif is_usual and not is_stepping and this_step >= max(steps):
+        yield Seen(Clue.GRADIENTS_MISSED, None, alike)
+    elif not is_stepping and odd.processes[0].history and not any(steps) and not this_step:
         yield Seen(Clue.UNUSUAL_CALL, None, alike)
 
 
-def _made_between_steps(cohort: Cohort, step: Call) -> list[bool]:
-    """For each of the last steps, whether it had this side's call. Start-up's barriers and reductions are no step's."""
+def _made_after_each_step(cohort: Cohort, step: Call) -> list[int]:
+    """How often this side's call followed each of the last steps' traffic. Start-up's calls follow no step."""
     call, history = cohort.calls[0], [(each.op, each.shape) for each in cohort.processes[0].history]
     steps = [index for index, each in enumerate(history) if each == (step.op, step.shape)]
-    return [(call.op, call.shape) in history[start:end] for start, end in itertools.pairwise(steps)]
+    return [
+        history[start:end].count((call.op, call.shape)) for start, end in itertools.pairwise([*steps, len(history)])
+    ]
 
 
 def _loaders(mine: list[tuple[Process, Record]], theirs: Record, rest: Cohort) -> Iterator[Seen]:

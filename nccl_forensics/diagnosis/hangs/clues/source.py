@@ -55,6 +55,7 @@ class SourceClues:
         clues = list(filter(None, found))
         if not any(seen.clue in (Clue.UNEVEN_LOOP, Clue.UNEVEN_FITS) for seen in clues):
             clues += [Seen(Clue.EVEN_LOOP)] * self.sites.is_in_an_even_loop(rest.call)
+        clues += [Seen(Clue.MAY_BE_EVEN)] * _has_a_likelier_hazard(clues)
         return clues if any(map(_is_a_guard, clues)) else [*clues, *self._unguarded(odd)]
 
     def _reach(self, fit: Fit, cohort: Cohort) -> Reach | None:
@@ -154,6 +155,13 @@ def _by_its_own_test(fit: Fit, mine: Reach | None, theirs: Reach | None) -> Seen
     if bool(mine) == bool(theirs):
         return Seen(Clue.EXIT_FITS, fit=fit) if fit.hazard.sure and not mine else None
     return Seen(Clue.OWN_TEST if mine else Clue.LOCAL_EXIT, fit=fit._replace(reach=mine or theirs))
+
+
+def _has_a_likelier_hazard(clues: list[Seen]) -> bool:
+    """One item more gives a batch more only now and then, and often the ranks divide the whole."""
+    loops = [seen.fit.hazard for seen in clues if seen.fit and seen.fit.hazard.code == UNEVEN_LOOP]
+    rivals = (seen.fit.hazard for seen in clues if seen.fit and seen.fit.reach and seen.fit.hazard.code != UNEVEN_LOOP)
+    return bool(loops) and all(each.is_of_plain_shares for each in loops) and any(each.sure for each in rivals)
 
 
 def _is_a_guard(seen: Seen) -> bool:

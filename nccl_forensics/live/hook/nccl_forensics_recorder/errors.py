@@ -66,7 +66,15 @@ class Errors:
             stream.write = _after(self._on_output, stream.write)  # type: ignore[method-assign]
 
     def _on_output(self, *arguments: object) -> None:
-        _, error, trace = sys.exc_info()
+        self._note_once(*sys.exc_info()[1:])
+
+    def look_at(self, thread: int) -> None:
+        """A rank may wait inside `finally` or a silent handler. From 3.12 that was seen as it began."""
+        if (3, 10) <= sys.version_info < (3, 12):
+            with contextlib.suppress(Exception):
+                self._note_once(*sys._current_exceptions()[thread][1:])
+
+    def _note_once(self, error: BaseException | None, trace: TracebackType | None) -> None:
         if error and trace and is_the_users(trace.tb_frame.f_code.co_filename):
             is_noted = self._last and self._last[0] == _mark(error, trace.tb_frame.f_code)
             if not (is_noted and self._last and self._last[1].stack == stack_of_error(trace)):  # it may write often

@@ -5,6 +5,7 @@ from __future__ import annotations
 import _thread
 import contextlib
 import functools
+import re
 import sys
 import weakref
 import zlib
@@ -14,6 +15,8 @@ from typing import Any, Callable
 from .stacks import Stack, described, is_the_users, stack_at
 
 _KEPT_PASSES = 16
+_DRAWS_A_BAR = re.compile(r"-packages/(?:tqdm|rich|fastprogress|alive_progress)/")
+"""Often only rank 0 has a bar."""
 
 
 class _Pass:
@@ -44,7 +47,8 @@ class Loaders:
     def _begin(self, loader: object, iterator: object) -> None:
         """Ranks make their loaders in any order, but begin the same pass from the same place."""
         stack = stack_at(sys._getframe())
-        site = zlib.crc32(repr([(line, function) for _, line, function in stack]).encode())
+        place = [(line, function) for file, line, function in stack if not _DRAWS_A_BAR.search(file)]
+        site = zlib.crc32(repr(place).encode())
         self._begun[site] += 1
         self._current[iterator] = begun = _Pass(iterator, stack, site, self._begun[site], self._lengths.get(loader))
         self._passes.append(begun)

@@ -66,6 +66,7 @@ class Rank:
         return self._still_s >= max(self._process.stall_s, self._next_check_s)
 
     def _check(self) -> None:
+        self._process.errors.look_at(self._process.main)
         dump = groups.flight_recorder()
         waited_s = self._waited_s(dump)
         state = "waiting" if waited_s else "busy" if groups.identity() else "left"
