@@ -304,11 +304,11 @@ main()
 
 
 def test_shares_that_may_well_be_equal_do_not_outweigh_a_skip(diagnose):
-    verdict = diagnose(at_barrier(2, SHARED_OUT) + in_backward([0, 1], SHARED_OUT), SHARED_OUT)["verdict"]
+    verdict = diagnose(at_barrier(2, SHARED_OUT) + in_backward([0, 1], SHARED_OUT), SHARED_OUT)
     assert (verdict["cause"], verdict["culprit_ranks"]) == ("conditional_collective", [2])
 
 
 def test_the_rank_that_waits_in_the_skipped_call_is_not_the_one_that_skipped(diagnose):
     program = SHARED_OUT.replace("data[dist.get_rank() :: dist.get_world_size()]", "loader")
-    verdict = diagnose(at_barrier(0, program) + at_barrier(1, program) + in_backward([2], program), program)["verdict"]
+    verdict = diagnose(at_barrier(0, program) + at_barrier(1, program) + in_backward([2], program), program)
     assert 2 not in verdict["culprit_ranks"] + verdict["suspect_ranks"]

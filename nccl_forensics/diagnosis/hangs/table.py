@@ -79,7 +79,7 @@ PLACES: dict[Story, list[Row]] = {
         Row(AFTER_THE_LOOP, IN_A_STEP, 3, "it is past the loop, and they are in it"),
         Row({P.OTHER_CALL}, IN_A_STEP, 0, "any call may follow the loop"),
         Row(AFTER_THE_LOOP, _EVALUATING, 1, "evaluation's shards are uneven too"),
-        Row(IN_A_STEP, _EVALUATING, -1, "it has finished evaluating, and trains again"),
+        Row(IN_A_STEP, _EVALUATING, 2, "it has finished evaluating, and trains again"),
         Row(AFTER_THE_LOOP, {P.METRIC}, 0, "their reduction may be one of every step"),
         Row(AFTER_THE_LOOP, {P.SOME_CALL}, 1, "their call may be a step's"),
         Row({P.SOME_CALL}, IN_A_STEP | _EVALUATING, 0, "its call may follow the loop"),
