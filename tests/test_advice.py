@@ -135,7 +135,7 @@ def no_reference_to_what_is_not_named(case):
         r"\bthe try\b": re.search(r"\| +(?:try:|except\b)", case.text),
         r"\bthat (?:host|node|hardware)\b": verdict["culprit_hosts"] or verdict["exclude_hosts"],
         r"\bthat rank\b": verdict["culprit_ranks"] or verdict["suspect_ranks"],
-        r"\bthe change above\b": report["corrected_code"],
+        r"\breport.s correction\b": report["corrected_code"],
         r"`git apply`": report["patch"],
         r"\bthe list above\b": len(report["attempts"]) > 1,
         r"\b(?:of|on|only) one process\b": False,

@@ -23,7 +23,7 @@ def render(diagnosis: Diagnosis) -> str:
         *_action(first, "**What to do:** "),
     ]
     folds = [
-        _folded("The change", _change(diagnosis)),
+        _folded("The correction", _change(diagnosis)),
         _folded("More to try", [part for advice in further for part in _action(advice)]),
         _folded(
             "Evidence",
@@ -46,7 +46,7 @@ def _action(advice: Advice, label: str = "") -> list[str]:
 
 def _with_its_code(text: str) -> str:
     """Nothing is markup inside a code span."""
-    pieces = re.split(r"`([^`]+)`", text.replace("the change above", "the change below"))
+    pieces = re.split(r"`([^`]+)`", text)
     return "".join(f"`{piece}`" if index % 2 else _escaped(piece) for index, piece in enumerate(pieces))
 
 
