@@ -28,6 +28,7 @@ def with_accelerate(hangs):
             pause()
     show_weights(model)
     accelerator.end_training()
+    time.sleep(1)  # Gloo deadlocks if the model goes while its thread, which needs the GIL, still frees the last call
 
 
 def with_lightning(hangs):
