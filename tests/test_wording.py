@@ -114,3 +114,8 @@ def test_an_error_before_the_ranks_joined_is_what_to_fix():
     by_a_handler = lines.traceback(None, "KeyError: 'lr'", (12, "configure")).replace("<module>", "run_job")
     log = by_a_handler + lines.traceback(None, gave_up, (20, "join"))
     assert "Fix the exception that was raised before" in text_of(analyze_text(log))
+
+
+def test_lightnings_validation_bar_is_no_training_step():
+    bars = "Epoch 1: 100%|##########| 8/8 [00:02<00:00, 4.00it/s]\nValidation DataLoader 0:  50%|#####     | 2/4 [00:00<00:00, 9.00it/s]\n"
+    assert "last step epoch 1, step 8 of 8" in text_of(analyze_text(bars + HANG))

@@ -56,7 +56,7 @@ def _placements(placements: list[Placement]) -> str:
 
 def cohort_ranks(cohort: Cohort) -> str:
     if not cohort.ranks:
-        return f"{cohort.unnamed} unnamed"
+        return f"{cohort.unnamed} unnamed" if cohort.unnamed > 1 else "unnamed"
     text = rank_list(cohort.ranks)
     return text if len(text) <= 14 and len(cohort.ranks) < 100 else f"{len(cohort.ranks):,} ranks"
 

@@ -92,7 +92,8 @@ def _on_unseen_ranks(attempt: Attempt) -> list[str]:
 def _on_world_size(attempt: Attempt) -> list[str]:
     if attempt.world_size_known or attempt.exits:
         return []
-    seen = f"at least {attempt.world_size} ranks ran" if attempt.world_size > 1 else "no other rank was seen"
+    least = max(attempt.world_size, len({process.pid for process in attempt.unnamed if process.sample} - {None}))
+    seen = f"at least {least} ranks ran" if least > 1 else "no other rank was seen"
     return [f"the log does not give the world size (--world-size); {seen}"]
 
 

@@ -112,7 +112,9 @@ def _deed(hang: Hang) -> str:
     if story is Story.EVALUATION and failed and isinstance(failed.event, Stack):
         return f"caught {(failed.event.exception or '').rpartition('.')[2]} in evaluation, and left it early"
     deed = next((_BY_CLUE[story, clue] for clue in clues if (story, clue) in _BY_CLUE), _DEEDS[story])
-    return deed.format(place=place(hang.odd.call) if hang.odd.call and _stands_out(hang) else "")
+    # A stray barrier may have paired with a reduction, and left its rank to hang in a later call.
+    call = hang.odd.call if _stands_out(hang) else None
+    return deed.format(place=place(call) if call and (story is not Story.BARRIER or call.is_barrier) else "")
 
 
 def _stands_out(hang: Hang) -> bool:

@@ -51,7 +51,7 @@ def _add_guilty_code(account: Account, finding: Finding, fit: Fit, sites: Source
     if edit.file == fit.file.name and edit.line in dict(code.lines):
         return
     file = fit.file if edit.file == fit.file.name else next(each for each in program.files if each.name == edit.file)
-    reason = f"the rank {edit.note}" if edit.note.startswith("decides") else edit.note
+    reason = "it depends on the rank" if edit.note.startswith("decides") else edit.note
     note = "the line to edit" + (f": {reason}" if fit.hazard.code == UNEVEN_LOOP else "")
     account.evidence.append(Evidence(edit.file, edit.line, _shown(file.lines[edit.line]).strip(), note))
 

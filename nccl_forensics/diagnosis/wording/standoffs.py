@@ -142,10 +142,17 @@ def _absence(standoff: Standoff, absent: Cohort) -> str:
     if is_unheard and not standoff.few_absent:
         return "the log does not show what the other ranks did"
     if is_unheard and (absent.is_at({Place.SILENT}) or all(process.counters for process in absent.processes)):
-        return f"{who(absent.processes)} printed no timeout"
+        return f"{who(absent.processes)} printed no {'error' if standoff.evidence.lost_a_peer else 'timeout'}"
     if any(process.waits for process in absent.processes):
         return f"{who(absent.processes)} came too late"
-    return f"{who(absent.processes)} {verb(absent.processes, *_ABSENCES[_least_sure(absent)])}"
+    awaited = _members(standoff, absent.processes)
+    return f"{who(awaited)} {verb(awaited, *_ABSENCES[_least_sure(absent)])}"
+
+
+def _members(standoff: Standoff, absent: list[Process]) -> list[Process]:
+    """Those that this call needs. The others hold up other groups."""
+    members = standoff.group.members if standoff.group else None
+    return [process for process in absent if members is None or process.rank in members] or absent
 
 
 def _least_sure(absent: Cohort) -> Place:
@@ -173,7 +180,7 @@ def _cite_testimony(standoff: Standoff) -> list[Evidence]:
         return []
     absent, event = word.absent.processes, word.event
     if word.witness is Witness.COUNTERS:
-        return [_cite_idle(standoff, absent, event)]
+        return [_cite_idle(standoff, _members(standoff, absent), event)]
     if word.witness is Witness.REPORT:
         source = "this report" if isinstance(event, Absentees) else "the desync report"
         return [cite(event, f"{source} names {who(absent)}")]
