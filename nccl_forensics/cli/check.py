@@ -52,11 +52,10 @@ def check(
 
 
 def _lines(hazards: "list[Hazard]", program: "Program") -> list[str]:
-    lines, cells = [], {file.name: file.cells for file in program.files}
+    lines, files = [], {file.name: file for file in program.files}
     for hazard in hazards:
         file, line, column, _ = hazard.place
-        lead = (f"in cell {cells[file][line]}, " if line in cells[file] else "") + ("" if hazard.sure else "possibly, ")
-        lines.append(f"{file}:{line}:{column}: {hazard.code} {lead}{hazard.message}")
+        lines.append(f"{file}:{line}:{column}: {hazard.code} {hazard_list.in_words(hazard, files[file])}")
         lines += [f"    {step.file}:{step.line}: {step.note}" for step in hazard.path]
     return lines
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ..events import Frame
 from .files import SourceFile
-from .syntax import Function, blocks_of, holders_of, jump_of, last_name, span
+from .syntax import Function, holders_of, jump_of, last_name, path_to
 
 _PASSES_ON = ("no_grad", "inference_mode", "record")
 
@@ -52,18 +52,9 @@ def _function_at(file: SourceFile, line: int) -> str:
     return functions[-1] if functions else "<module>"
 
 
-def _around(block: list[ast.stmt], line: int) -> list[tuple[ast.stmt, list[ast.stmt]]]:
-    """The statements that hold the line, outermost first, each with those before it in its block."""
-    for position, statement in enumerate(block):
-        if line in span(statement):
-            blocks = blocks_of(statement) or [getattr(statement, "body", [])]
-            return [(statement, block[:position]), *(each for inner in blocks for each in _around(inner, line))]
-    return []
-
-
 def always_runs(found: Match) -> bool:
     """Whether no test of any kind stands between the start of the function and this line."""
-    holders = _around(found.file.tree().body, found.line or 0)
+    holders = path_to(found.file.tree().body, found.line or 0)
     start = max((index for index, (each, _) in enumerate(holders) if isinstance(each, Function)), default=-1)
     decorators = getattr(holders[start][0], "decorator_list", []) if start >= 0 else []
     inside = holders[start + 1 :]

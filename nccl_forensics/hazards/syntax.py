@@ -106,10 +106,14 @@ def parse(text: str) -> ast.Module:
         raise SyntaxError(str(error)) from error
 
 
+def path_to(block: list[ast.stmt], line: int) -> list[tuple[ast.stmt, list[ast.stmt]]]:
+    """The statements that hold the line, outermost first, each with those before it in its block."""
+    for position, statement in enumerate(block):
+        if line in span(statement):
+            blocks = blocks_of(statement) or [getattr(statement, "body", [])]
+            return [(statement, block[:position]), *(each for inner in blocks for each in path_to(inner, line))]
+    return []
+
+
 def holders_of(block: list[ast.stmt], line: int) -> list[ast.stmt]:
-    """The statements that hold the line, outermost first."""
-    holder = next((each for each in block if line in span(each)), None)
-    if holder is None:
-        return []
-    blocks = blocks_of(holder) or [getattr(holder, "body", [])]
-    return [holder, *(each for inner in blocks for each in holders_of(inner, line))]
+    return [statement for statement, _ in path_to(block, line)]

@@ -7,7 +7,7 @@ from dataclasses import replace
 from ..diagnosis import Cohort, Diagnosis, Evidence, Verdict
 from ..diagnosis.verdict import Placement, Wait
 from ..diagnosis.verdict.jobs import JobSummary
-from ..diagnosis.wording.phrases import rank_list, ranks_in_words
+from ..diagnosis.wording.phrases import rank_list, ranks_in_words, shortened
 from ..events.text import shareable
 
 _RUNS_LISTED = 4
@@ -120,8 +120,7 @@ def trimmed(evidence: Evidence, width: int) -> str:
     start = text.rfind(" ", max(0, start - 24), start + 1) + 1 or start
     if last_start <= evidence.focus:  # the end fits, and often holds the number that matters
         start = text.find(" ", last_start - 1, evidence.focus) + 1 or last_start
-    text = "..." * (start > 0) + text[start:]
-    return text if len(text) <= width else text[: width - 3] + "..."
+    return shortened("..." * (start > 0) + text[start:], width)
 
 
 def dedented(lines: list[tuple[int, str]]) -> list[tuple[int, str]]:

@@ -1,13 +1,19 @@
-"""What `check` found, for programs."""
+"""What `check` found."""
 
 from typing import TYPE_CHECKING, Any
 
 from ..events.text import shareable
 
 if TYPE_CHECKING:
-    from ..hazards import Hazard, Program
+    from ..hazards import Hazard, Program, SourceFile
 
 _SCHEMA_VERSION = 1
+
+
+def in_words(hazard: "Hazard", file: "SourceFile") -> str:
+    line = hazard.place.line
+    cell = f"in cell {file.cells[line]}, " if line in file.cells else ""
+    return cell + ("" if hazard.sure else "possibly, ") + hazard.message
 
 
 def as_dict(hazards: "list[Hazard]", program: "Program") -> dict[str, Any]:

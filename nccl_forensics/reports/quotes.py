@@ -4,13 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from ..diagnosis import Diagnosis, Evidence
+from ..diagnosis.wording.evidence import CITED_CHARACTERS
 from ..events.text import shareable
 from ..reading import Input, lines_around
 
 _CONTEXT_CHARACTERS, _KEY_CHARACTERS = 240, 900
 _MASKED_BYTES = 2**14
-_CITED_CHARACTERS = 320
-"""Evidence of this length was cut when it was cited."""
 _PROBE = 16
 
 Lines = dict[tuple[str, int], bytes]
@@ -57,7 +56,7 @@ def _key_line(evidence: Evidence, line: bytes) -> str:
         if head and (focus := text.find(head)) >= 0 and tail in text:
             start = max(0, min(focus - _KEY_CHARACTERS // 4, len(text) - _KEY_CHARACTERS))
             return "…" * (start > 0) + _cut(text[start:], _KEY_CHARACTERS)
-    return evidence.text + "…" * (len(evidence.text) >= _CITED_CHARACTERS)
+    return evidence.text + "…" * (len(evidence.text) >= CITED_CHARACTERS)
 
 
 def _add_context(quotes: list[Quote], lines: Lines) -> None:

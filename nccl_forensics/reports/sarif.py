@@ -18,6 +18,7 @@ from ..hazards import (
     Program,
     SourceFile,
 )
+from .hazard_list import in_words
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 
@@ -105,12 +106,11 @@ def _rule(code: str, rule: _Rule) -> dict[str, Any]:
 
 def _result(hazard: Hazard, file: SourceFile) -> dict[str, Any]:
     line = hazard.place.line
-    lead = (f"in cell {file.cells[line]}, " if line in file.cells else "") + ("" if hazard.sure else "possibly, ")
     result: dict[str, Any] = {
         "ruleId": hazard.code,
         "ruleIndex": list(_RULES).index(hazard.code),
         "level": "error" if hazard.sure else "warning",
-        "message": _message(lead + hazard.message),
+        "message": _message(in_words(hazard, file)),
         "locations": [_location(file.name, line, _column(hazard, file))],
     }
     if steps := [

@@ -31,7 +31,6 @@ _BY_PATH = {
     "/fsdp/": "fsdp",
     "strategies/fsdp.py": "fsdp",
     "strategies/deepspeed.py": "deepspeed",
-    "vllm/": "vllm",
 }
 _BY_KIND = {
     "trainer_started": "transformers",
@@ -46,7 +45,6 @@ _BY_KIND = {
     "forward_order_changed": "fsdp",
     "lines_folded": "ray",
     "srun": "slurm",
-    "engine_waits": "vllm",
 }
 
 

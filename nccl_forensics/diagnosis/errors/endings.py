@@ -55,8 +55,7 @@ class Ending(Finding):
     @property
     def follows_a_timeout(self) -> bool:
         """A kill that only cleared up after it."""
-        waits = (process.wait for process in self.hang.standoff.waiters if process.waits) if self.hang else ()
-        return self.how is How.KILLED_TOO_LATE and any(wait.timeout_ms for wait in waits)
+        return self.how is How.KILLED_TOO_LATE and self.hang is not None and self.hang.standoff.has_timed_out
 
     @property
     def is_silence(self) -> bool:

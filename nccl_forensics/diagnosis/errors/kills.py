@@ -57,7 +57,7 @@ def _reason(kill: Event, signal: int | None) -> tuple[str | None, Action]:
 
 
 def _how(kill: Ending) -> How:
-    if kill.hang and any(map(_timed_out, kill.hang.standoff.waiters)):
+    if kill.hang and kill.hang.standoff.has_timed_out:
         return How.KILLED_IN_PART
     if kill.hang and _laggard(kill.hang):
         return How.KILLED_WITH_LAGGARD
@@ -87,10 +87,6 @@ def _is_beyond_doubt(attempt: Attempt, kill: Ending) -> bool:
 def _laggard(hang: Hang) -> list[Process]:
     absent = hang.standoff.few_absent
     return absent if len(absent) == 1 and absent[0].sample and len(hang.standoff.waiters) > 1 else []
-
-
-def _timed_out(process: Process) -> bool:
-    return bool(process.waits and process.wait.timeout_ms)
 
 
 def _failed_first(attempt: Attempt, kill: Event) -> bool:

@@ -59,6 +59,10 @@ class Standoff:
         return self.evidence.waiters
 
     @property
+    def has_timed_out(self) -> bool:
+        return any(process.waits and process.wait.timeout_ms for process in self.waiters)
+
+    @property
     def guesses_the_group(self) -> bool:
         """The sides are at different numbers, and only taken to be in one group."""
         numbers = {side.call.seq_num for side in self.sides if side.call}

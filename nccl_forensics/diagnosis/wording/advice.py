@@ -54,15 +54,11 @@ def _to_settle(remedies: Remedies, findings: list[Finding], fix: Remedy | None) 
         return [fix, evidence and evidence._replace(text=f"If it still hangs, {_lower(evidence.text)}")]
     causes = [each.cause for each in findings if each.cause is not Cause.UNDETERMINED]
     checks = [_lower(remedies.check(cause)) for cause in causes[:2]]
-    if evidence:  # the check for a slow rank takes a rerun too, and an alternative's is listed with it
-        steps = [
-            evidence,
-            *(
-                Remedy(f"Or check the likeliest cause by hand: {each}", None)
-                for each in checks[:1]
-                if causes[0] is findings[0].cause is not Cause.SLOW_RANK
-            ),
-        ]
+    if evidence:
+        steps = [evidence]
+        # The check for a slow rank takes a rerun too, and an alternative's is listed with it.
+        if findings[0].cause not in (Cause.UNDETERMINED, Cause.SLOW_RANK):
+            steps.append(Remedy(f"Or check the likeliest cause by hand: {checks[0]}", None))
     else:
         steps = [
             Remedy(f"Check the {which} cause: {each}", None)

@@ -12,7 +12,7 @@ from .phrases import call_in_words, place, shortened, verb, who
 if TYPE_CHECKING:
     from ...hazards import Hazard
 
-_QUOTE_CHARACTERS = 320
+CITED_CHARACTERS = 320
 _SOURCE_CHARACTERS = 80
 _CPP_PATH = re.compile(r"\[(?:enforce fail at )?[^\s\]]*/[^\s\]]*\.(?:cc|cpp|h):\d+\] ")
 
@@ -63,10 +63,10 @@ def cite(event: Event, note: str, text: str | None = None) -> Evidence:
     # Masking comes first, so that trimming cannot part a key from the name that gives it away.
     whole = _CPP_PATH.sub("", shareable(origin.text)).rstrip()
     focus = min(len(_CPP_PATH.sub("", shareable(origin.text[: origin.focus]))), len(whole))
-    start = max(0, focus - _QUOTE_CHARACTERS // 4) if len(whole) > _QUOTE_CHARACTERS else 0
+    start = max(0, focus - CITED_CHARACTERS // 4) if len(whole) > CITED_CHARACTERS else 0
     start += len(whole[start:]) - len(whole[start:].lstrip())
     # The text stays a piece of the line, which a program can search for. Reports mark the cut.
-    return Evidence(*origin.place, whole[start:][:_QUOTE_CHARACTERS], shareable(note), max(0, focus - start))
+    return Evidence(*origin.place, whole[start:][:CITED_CHARACTERS], shareable(note), max(0, focus - start))
 
 
 def cite_call(processes: list[Process], call: Call, remark: str = "") -> Evidence:

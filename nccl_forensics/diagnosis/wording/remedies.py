@@ -11,7 +11,7 @@ from ...events import Event, Exit, Fault, Frame, Notice
 from ...timeline import DEFAULT_GROUP, Attempt, fatal_signal
 from ...timeline.facts import Place
 from ..errors import Failure
-from ..findings import Cause, Confidence, Finding
+from ..findings import Cause, Finding
 from ..hangs import Clue, Hang
 from .evidence import Account
 from .phrases import frame_in_words, who
@@ -48,7 +48,12 @@ class Remedies:
         self._words = _words(finding, account) | {
             "stall": max(2, round(min(_STALL_S, (timeout_s or 2 * _STALL_S) / 2)))
         }
-        self._settings = set(_of_no_use(attempt))
+        self._attempt = attempt
+
+    @functools.cached_property
+    def _settings(self) -> set[str]:
+        """It takes a pass over the log's notices, and only a row with code needs it."""
+        return set(_of_no_use(self._attempt))
 
     def choose(self, section: str, **more: object) -> Remedy | None:
         """The first row whose tags all hold."""
@@ -101,7 +106,7 @@ def _lacks_a_node(attempt: Attempt) -> bool:
 def _of_the_finding(finding: Finding) -> Iterator[str]:
     yield from filter(None, (finding.kind, finding.action, finding.outcome))
     yield from ["named"] * bool(finding.culprits or finding.suspects) + ["host"] * bool(_host(finding))
-    yield from ["all_ranks"] * finding.all_ranks + ["unsure"] * (finding.confidence is Confidence.LOW)
+    yield from ["all_ranks"] * finding.all_ranks
     if isinstance(finding, Hang):
         yield from _of_a_hang(finding)
     elif isinstance(finding, Failure):
